@@ -1,0 +1,52 @@
+//! Why a job could not start, or ended early.
+
+use std::fmt;
+
+/// Why a job could not start, or ended early.
+///
+/// `Debug` prints the same text as `Display`, so `fn main() -> Result<(), Error>` reads well.
+#[derive(Clone, PartialEq, Eq, thiserror::Error, serde::Serialize, serde::Deserialize)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+/// The class of an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A setting is malformed or past its limit.
+    Setting,
+    /// The job could not start: its nodes differ, or MPI or the system refused.
+    Startup,
+    /// Images made different collective calls, or one returned while others made one.
+    Disagreement,
+    /// A call had a bad argument, or came at a forbidden time.
+    Misuse,
+    /// An image panicked.
+    Panic,
+    /// Every image waits, and none can act.
+    Deadlock,
+    /// Nothing moved for as long as the stall timeout allows.
+    Stall,
+    /// Another node sent something malformed.
+    Network,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+
+    /// The class of this error. Not collective.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}

@@ -1,0 +1,3 @@
+//! The `parweave` command.
+
+fn main() {}
