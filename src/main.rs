@@ -1,3 +1,5 @@
 //! The `parweave` command.
 
+mod layout;
+
 fn main() {}

@@ -1,0 +1,91 @@
+//! What one node may use, and what it asks for.
+
+use std::ffi::OsStr;
+use std::iter::successors;
+use std::num::NonZero;
+use std::thread;
+
+use procfs::process::Process;
+use rustix::process::Pid;
+use serde::{Deserialize, Serialize};
+
+use super::{Topology, affinity};
+use crate::config::{Config, Pin};
+use crate::error::Error;
+use crate::launch::Launch;
+
+/// Open MPI 5 leaves no trace of these options in its processes' variables.
+const BINDING_OPTIONS: [&str; 6] = ["bind-to", "map-by", "cpu-set", "cpu-list", "rankfile", "cpus-per-proc"];
+
+/// What one node may use, and what it asks for.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Allowance {
+    /// Its affinity mask, or nothing if the system would not say.
+    pub(super) mask: Vec<usize>,
+    /// Its launcher's mask, if the launcher chose a binding that nobody asked for.
+    pub(super) launcher_mask: Option<Vec<usize>>,
+    pub(super) quota: Option<Quota>,
+    /// How many images it asks for; `None` is one for each core of its share.
+    pub(super) images: Option<usize>,
+    /// The CPUs that its `--pin` lists.
+    pub(super) listed: Option<Vec<usize>>,
+}
+
+/// A cgroup's limit on CPU time. Nodes with equal quotas draw on the same one.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Quota {
+    pub cpus: usize,
+    pub cgroup: String,
+}
+
+impl Allowance {
+    /// Reads the calling thread's allowance, as `node` of `nodes`.
+    pub(crate) fn read(config: &Config, node: usize, nodes: usize) -> Result<Self, Error> {
+        let listed = match &config.pin {
+            Pin::Cpus(cpus) => Some(cpus.clone()),
+            _ => None,
+        };
+        let wishes = Self { images: config.images_on(node, nodes)?, listed, ..Self::default() };
+        let topology = Topology::of_host();
+        if topology.synthetic {
+            return Ok(Self { mask: topology.cpus(), ..wishes });
+        }
+        let mask = affinity::own_mask().unwrap_or_default();
+        let launcher_mask = unasked_binders_mask();
+        let quota = quota_within(launcher_mask.as_ref().unwrap_or(&mask));
+        Ok(Self { mask, launcher_mask, quota, ..wishes })
+    }
+}
+
+fn unasked_binders_mask() -> Option<Vec<usize>> {
+    Launch::detect().filter(|launch| launch.binds_unasked)?;
+    // Wrapper scripts may stand between us and the launcher. Unlike it, they have a rank.
+    let has_rank = |process: &Process| {
+        process.environ().is_ok_and(|variables| variables.contains_key(OsStr::new("OMPI_COMM_WORLD_RANK")))
+    };
+    let parent = |process: &Process| Process::new(process.stat().ok()?.ppid).ok();
+    let launcher = successors(Process::myself().ok(), parent).find(|process| !has_rank(process))?;
+    let is_binding_option = |word: &String| {
+        word.starts_with('-')
+            && BINDING_OPTIONS.iter().any(|name| word.trim_start_matches('-').starts_with(name))
+    };
+    if launcher.cmdline().ok()?.iter().any(is_binding_option) {
+        return None;
+    }
+    affinity::mask_of(Pid::from_raw(launcher.pid)).ok()
+}
+
+/// The cgroup quota, if it is worth fewer CPUs than `mask` has.
+fn quota_within(mask: &[usize]) -> Option<Quota> {
+    // The standard library reads both versions of cgroups, but caps its answer at the calling
+    // thread's mask. Where that is narrower than the one in question, another thread asks.
+    let usable = || thread::available_parallelism().ok().map(NonZero::get);
+    let cpus = if affinity::mask_of(None).ok()? == mask {
+        usable()
+    } else {
+        let widened = || affinity::pin(mask).ok().and_then(|()| usable());
+        thread::scope(|scope| thread::Builder::new().spawn_scoped(scope, widened).ok()?.join().ok()?)
+    };
+    let cpus = cpus.filter(|&cpus| cpus < mask.len())?;
+    Some(Quota { cpus, cgroup: std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default() })
+}

@@ -1,0 +1,25 @@
+//! Which CPUs each image runs on.
+//!
+//! Each node reads its [`Allowance`]. Given the allowances of a whole host, [`plan`] is a pure
+//! function, so the host's nodes divide its cores without talking again.
+
+mod affinity;
+mod allowance;
+mod arrange;
+mod plan;
+mod pool;
+#[cfg(test)]
+mod tests;
+mod topology;
+
+#[cfg(feature = "hwloc")]
+#[path = "discover_hwloc.rs"]
+mod discover;
+#[cfg(not(feature = "hwloc"))]
+#[path = "discover_flat.rs"]
+mod discover;
+
+pub(crate) use allowance::Allowance;
+pub use plan::{Place, preview_placement};
+pub(crate) use plan::{Plan, plan};
+pub use topology::{Core, Topology};
