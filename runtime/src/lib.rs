@@ -1,11 +1,54 @@
 //! A runtime for parallel programs whose ranks are pinned threads.
+//!
+//! A program runs as many **images**, each a pinned thread. A **node** is a process that hosts
+//! several. Images of a node share memory, and nodes talk through MPI. A [`Team`] is an ordered set
+//! of images.
+//!
+//! ```
+//! use parweave::Sum;
+//!
+//! fn main() -> Result<(), parweave::Error> {
+//!     parweave::run(|image| {
+//!         let mine = [image.rank() as f64];
+//!         let mut total = [0.0];
+//!         image.world().reduce_all(&mine, &mut total, Sum);
+//!         println!("{} of {}: {}", image.rank(), image.size(), total[0]);
+//!     })?;
+//!     Ok(())
+//! }
+//! ```
+//!
+//! The same binary runs by itself, under `parweave run`, or under `mpirun` or `srun`.
 
+mod barrier;
+mod call;
+mod collective;
 mod config;
 mod error;
+mod image;
+mod job;
 mod launch;
+mod network;
+mod node;
 mod placement;
+mod progress;
+mod span;
+mod sync;
+mod team;
+mod wait;
 
+pub use barrier::{BarrierId, Mismatch, Phase};
+pub use bytemuck::{self, Pod};
+pub use call::{Entry, Exit};
+pub use collective::{BitAnd, BitOr, BitXor, Max, Min, Nonblocking, Operator, Product, Sum};
 pub use config::{Config, Pin};
 pub use error::{Error, ErrorKind};
+pub use image::Image;
+pub use job::run;
 pub use launch::{is_launched, launched_nodes};
+#[cfg(feature = "mpi")]
+pub use mpi;
+pub use network::mpi_library;
 pub use placement::{Core, Place, Topology, preview_placement};
+pub use progress::{Request, Scope};
+pub use team::Team;

@@ -1,0 +1,192 @@
+//! What a collective call was: hashed to compare between images, and printed when they differ.
+
+use bytemuck::{CheckedBitPattern, NoUninit};
+use std::any::{TypeId, type_name};
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::panic::Location;
+
+/// When a collective may first touch buffers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, NoUninit, CheckedBitPattern)]
+#[repr(u8)]
+pub enum Entry {
+    /// Any image's, once any image has entered. Served as [`Entry::My`].
+    No,
+    /// An image's, once that image has entered.
+    #[default]
+    My,
+    /// Only once every image has entered.
+    All,
+}
+
+/// What the completion of a collective proves.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, NoUninit, CheckedBitPattern)]
+#[repr(u8)]
+pub enum Exit {
+    /// Nothing, until every image has completed. Served as [`Exit::My`].
+    No,
+    /// The caller's buffers are finished.
+    #[default]
+    My,
+    /// Every image's buffers are finished.
+    All,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, NoUninit, CheckedBitPattern)]
+#[repr(u8)]
+pub(crate) enum Kind {
+    Barrier,
+    NamedBarrier,
+    Broadcast,
+    Scatter,
+    Gather,
+    GatherAll,
+    Exchange,
+    Reduce,
+    ReduceAll,
+    /// The last call of every image, made for it when its function returns.
+    Return,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Barrier => "barrier",
+            Self::NamedBarrier => "split-phase barrier",
+            Self::Broadcast => "broadcast",
+            Self::Scatter => "scatter",
+            Self::Gather => "gather",
+            Self::GatherAll => "gather_all",
+            Self::Exchange => "exchange",
+            Self::Reduce => "reduce",
+            Self::ReduceAll => "reduce_all",
+            Self::Return => "return",
+        }
+    }
+
+    pub fn has_root(self) -> bool {
+        matches!(self, Self::Broadcast | Self::Scatter | Self::Gather | Self::Reduce)
+    }
+}
+
+/// Which operator a reduction uses. Public only because a public trait names it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, NoUninit, CheckedBitPattern)]
+#[repr(u8)]
+pub enum OperatorName {
+    None,
+    Sum,
+    Product,
+    Min,
+    Max,
+    BitAnd,
+    BitOr,
+    BitXor,
+    Custom,
+}
+
+/// An element type.
+pub(crate) struct Element {
+    name: fn() -> &'static str,
+    id: TypeId,
+    pub size: usize,
+}
+
+impl Element {
+    pub fn of<T: 'static>() -> &'static Self {
+        &const { Self { name: type_name::<T>, id: TypeId::of::<T>(), size: size_of::<T>() } }
+    }
+
+    pub fn name(&self) -> &'static str {
+        (self.name)()
+    }
+
+    /// The same on every node, since all run one build.
+    #[inline]
+    pub fn fingerprint(&self) -> u64 {
+        struct Mixer(u64);
+        impl Hasher for Mixer {
+            fn finish(&self) -> u64 {
+                self.0
+            }
+            fn write(&mut self, bytes: &[u8]) {
+                bytes.iter().for_each(|&byte| self.write_u64(byte.into()));
+            }
+            fn write_u64(&mut self, word: u64) {
+                self.0 = mix(self.0, word);
+            }
+        }
+        let mut mixer = Mixer(0);
+        self.id.hash(&mut mixer);
+        mixer.finish()
+    }
+}
+
+/// The parts of a call that fit one word.
+#[derive(Clone, Copy, NoUninit, CheckedBitPattern)]
+#[repr(C)]
+pub(crate) struct Shape {
+    pub kind: Kind,
+    pub operator: OperatorName,
+    pub entry: Entry,
+    pub exit: Exit,
+    pub root: u32,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Call {
+    pub shape: Shape,
+    pub element: &'static Element,
+    /// Elements in one block.
+    pub count: usize,
+    pub site: &'static Location<'static>,
+}
+
+impl Call {
+    /// A call without data, from the user's line.
+    #[track_caller]
+    #[inline]
+    pub fn bare(kind: Kind) -> Self {
+        let shape = Shape { kind, operator: OperatorName::None, entry: Entry::My, exit: Exit::My, root: 0 };
+        Self { shape, element: Element::of::<()>(), count: 0, site: Location::caller() }
+    }
+
+    /// A hash of all that images must agree on.
+    #[inline]
+    pub fn signature(&self) -> u64 {
+        mix(mix(self.element.fingerprint(), bytemuck::cast(self.shape)), self.count as u64)
+    }
+
+    pub fn block_bytes(&self) -> usize {
+        self.count * self.element.size
+    }
+}
+
+/// Folds `word` into a hash. One-to-one in either argument, so a single difference always shows.
+#[inline]
+pub(crate) fn mix(hash: u64, word: u64) -> u64 {
+    let mixed = (hash ^ word).wrapping_add(0x2545_f491_4f6c_dd1d).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    mixed ^ (mixed >> 32)
+}
+
+impl fmt::Display for Call {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Shape { kind, operator, entry, exit, root } = self.shape;
+        match kind {
+            Kind::Return => return write!(f, "return from the function given to `run` at {}", self.site),
+            Kind::Barrier | Kind::NamedBarrier => return write!(f, "{} at {}", kind.name(), self.site),
+            _ => write!(f, "{}({} x {}", kind.name(), self.count, self.element.name())?,
+        }
+        match operator {
+            OperatorName::None => {}
+            OperatorName::Custom => f.write_str(", own operator")?,
+            built_in => write!(f, ", {built_in:?}")?,
+        }
+        if kind.has_root() {
+            write!(f, ", root {root}")?;
+        }
+        if (entry, exit) != Default::default() {
+            write!(f, ", Entry::{entry:?}, Exit::{exit:?}")?;
+        }
+        write!(f, ") at {}", self.site)
+    }
+}

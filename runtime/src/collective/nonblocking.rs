@@ -1,0 +1,137 @@
+//! The non-blocking forms of the collectives: the same futures, parked.
+#![allow(unsafe_code)]
+
+use super::operation::Buffers::{Apart, InPlace};
+use super::operation::Operation;
+use super::operator::{Erased, Operator, Sum};
+use crate::call::{Call, Kind};
+use crate::progress::{Request, Scope};
+use crate::span::Combine;
+use crate::team::Team;
+use bytemuck::Pod;
+use std::mem::MaybeUninit;
+
+const NO_OPERATOR: Option<Erased<u8, Sum>> = None;
+
+/// Starts a team's collectives without waiting for them. See [`Team::start`].
+///
+/// Calls match across members in the order that they were started, and match blocking ones too.
+/// Any number may be outstanding. Starting one never blocks.
+#[derive(Clone, Copy)]
+pub struct Nonblocking<'team, 'scope, 'env> {
+    team: &'team Team,
+    scope: &'scope Scope<'scope, 'env>,
+}
+
+impl Team {
+    /// The non-blocking forms of this team's collectives. Not itself collective.
+    ///
+    /// ```
+    /// # parweave::Config::default().threads_per_node(2).run(|image| {
+    /// let (mine, mut total) = ([1], [0]);
+    /// image.scope(|scope| {
+    ///     let request = image.world().start(scope).reduce_all(&mine, &mut total, parweave::Sum);
+    ///     // Other work goes here.
+    ///     assert_eq!(request.wait(), [2]);
+    /// });
+    /// # }).unwrap();
+    /// ```
+    pub fn start<'scope, 'env>(&self, scope: &'scope Scope<'scope, 'env>) -> Nonblocking<'_, 'scope, 'env> {
+        scope.check_owner(&self.own.actor);
+        Nonblocking { team: self, scope }
+    }
+}
+
+/// Each row gives a method's name, its kind, the source that it takes if not in place, and its root.
+macro_rules! moves {
+    ($($name:ident, $kind:ident, $($source:ident)?, $($root:ident)?;)*) => {$(
+        #[doc = concat!("Starts [`Team::", stringify!($name), "`]. Collective.")]
+        #[track_caller]
+        pub fn $name<T: Pod>(self, $($source: &'scope [T],)? destination: &'scope mut [T] $(, $root: usize)?) -> Request<'scope, &'scope mut [T]> {
+            let (operation, output) = self.prepare(Kind::$kind, None$(.or(Some($source)))?, destination, 0 $(+ $root)?);
+            self.park(operation, NO_OPERATOR, output)
+        }
+    )*};
+}
+
+macro_rules! reductions {
+    ($($name:ident, $kind:ident, $($source:ident)?, $($root:ident)?;)*) => {$(
+        #[doc = concat!("Starts [`Team::", stringify!($name), "`]. Collective. Any thread may run the operator.")]
+        #[track_caller]
+        pub fn $name<T: Pod>(
+            self,
+            $($source: &'scope [T],)?
+            destination: &'scope mut [T],
+            operator: impl Operator<T> + Send + 'scope
+            $(, $root: usize)?
+        ) -> Request<'scope, &'scope mut [T]> {
+            let (operation, output) = self.prepare(Kind::$kind, None$(.or(Some($source)))?, destination, 0 $(+ $root)?);
+            self.park(operation.by(&operator), Some(Erased::new(operator)), output)
+        }
+    )*};
+}
+
+impl<'scope> Nonblocking<'_, 'scope, '_> {
+    /// Starts [`Team::barrier`]. Collective.
+    #[track_caller]
+    pub fn barrier(self) -> Request<'scope, ()> {
+        self.bare(Call::bare(Kind::Barrier))
+    }
+
+    pub(crate) fn bare(self, call: Call) -> Request<'scope, ()> {
+        self.park(Operation::of(self.team, call), NO_OPERATOR, MaybeUninit::new(()))
+    }
+
+    moves! {
+        broadcast, Broadcast, source, root;
+        broadcast_in_place, Broadcast, , root;
+        scatter, Scatter, source, root;
+        scatter_in_place, Scatter, , root;
+        gather, Gather, source, root;
+        gather_in_place, Gather, , root;
+        gather_all, GatherAll, source, ;
+        gather_all_in_place, GatherAll, , ;
+        exchange, Exchange, source, ;
+        exchange_in_place, Exchange, , ;
+    }
+
+    reductions! {
+        reduce, Reduce, source, root;
+        reduce_in_place, Reduce, , root;
+        reduce_all, ReduceAll, source, ;
+        reduce_all_in_place, ReduceAll, , ;
+    }
+
+    /// The operation, and the destination to hand back once that has finished with it.
+    #[track_caller]
+    fn prepare<T: Pod>(
+        self,
+        kind: Kind,
+        source: Option<&'scope [T]>,
+        destination: &'scope mut [T],
+        root: usize,
+    ) -> (Operation<'scope>, MaybeUninit<&'scope mut [T]>) {
+        let mut output = MaybeUninit::new(destination);
+        // SAFETY: a reborrow of `output`, which nobody uses until the operation has finished.
+        let destination = unsafe { &mut *std::ptr::from_mut(&mut **output.assume_init_mut()) };
+        let buffers = match source {
+            Some(source) => Apart(source, destination),
+            None => InPlace(destination),
+        };
+        (Operation::new(self.team, kind, buffers, root), output)
+    }
+
+    fn park<B>(
+        self,
+        operation: Operation<'scope>,
+        operator: Option<impl Combine + Send + 'scope>,
+        output: MaybeUninit<B>,
+    ) -> Request<'scope, B> {
+        let (ticket, receipt) = self.team.own.member.lasting_ticket();
+        let call = ticket.run(async move |member| {
+            operation.run(member, operator.as_ref().map(|operator| operator as _)).await;
+        });
+        // SAFETY: the operation's spans and the operator move into the future, and a member is `Send`.
+        unsafe { self.scope.start((receipt, operation.call), call, output) }
+    }
+}

@@ -1,0 +1,94 @@
+//! Reductions among the members of one node.
+#![allow(unsafe_code)]
+
+use super::methods::{CHUNK_BYTES, posts_reduction};
+use super::operation::Operation;
+use crate::node::{Loans, Seat};
+use crate::span::{Combine, Scratch, Target};
+use crate::team::Who;
+use std::ops::Range;
+
+pub(super) async fn in_node(
+    operation: &Operation<'_>,
+    who: &Who,
+    seat: &mut Seat,
+    scratch: &mut [Scratch; 2],
+    operator: &dyn Combine,
+) {
+    let (len, pattern) = (operation.source.len(), operation.pattern());
+    if posts_reduction(who, len) {
+        seat.post(&[operation.source], Some(operator)).await;
+        if pattern.receives(who.rank) {
+            seat.meet().await;
+            seat.fold(operation.target, operator);
+        }
+        return;
+    }
+    let share = Share::of(seat, 0..len, operation.call.element.size);
+    let root = pattern.to.and_then(|root| who.seat_of(root));
+    // SAFETY: each member uses only its own share of every buffer.
+    let lending = unsafe {
+        seat.lend(operation.loan(), async |lender| {
+            lender.meet().await;
+            let loans = lender.visit().await;
+            let first = root.unwrap_or(lender.index());
+            for chunk in share.chunks() {
+                let result = loans.of(first).target.slice(chunk.clone());
+                share.fold(&loans, chunk.clone(), result, &mut scratch[0], operator);
+                if root.is_none() {
+                    for other in (0..lender.members()).filter(|&other| other != first) {
+                        loans.of(other).target.slice(chunk.clone()).copy_from(result.source());
+                    }
+                }
+            }
+        })
+    };
+    lending.await;
+}
+
+/// The bytes of a reduction that one member works on.
+pub(super) struct Share {
+    range: Range<usize>,
+    element_size: usize,
+    members: usize,
+}
+
+impl Share {
+    pub fn of(seat: &Seat, whole: Range<usize>, element_size: usize) -> Self {
+        // Whole cache lines, as far as the buffer is aligned, so that no two members write one.
+        let grain = element_size * 64usize.div_ceil(element_size);
+        let grains = whole.len().div_ceil(grain);
+        let edge = |member: usize| whole.end.min(whole.start + grains * member / seat.members() * grain);
+        Self { range: edge(seat.index())..edge(seat.index() + 1), element_size, members: seat.members() }
+    }
+
+    pub fn chunks(&self) -> impl Iterator<Item = Range<usize>> {
+        let len = whole_elements(CHUNK_BYTES, self.element_size);
+        self.range.clone().step_by(len).map(move |start| start..self.range.end.min(start + len))
+    }
+
+    /// Combines `chunk` of every member's source into `result`, in rank order.
+    pub fn fold(
+        &self,
+        loans: &Loans<'_>,
+        chunk: Range<usize>,
+        result: Target<'_>,
+        scratch: &mut Scratch,
+        operator: &dyn Combine,
+    ) {
+        let operands = (0..self.members).map(|member| loans.of(member).source.slice(chunk.clone()));
+        // In place, the result would overwrite an operand that is still to come.
+        if operands.clone().skip(2).any(|operand| operand.overlaps(result)) {
+            let partial = scratch.take(chunk.len());
+            partial.fold(operands, operator);
+            result.copy_from(partial.source());
+        } else {
+            result.fold(operands, operator);
+        }
+    }
+}
+
+/// The length nearest `bytes` that holds one or more whole elements.
+pub(super) fn whole_elements(bytes: usize, element_size: usize) -> usize {
+    (bytes / element_size).max(1) * element_size
+}

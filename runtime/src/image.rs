@@ -1,0 +1,67 @@
+//! The handle that a program's function gets: one image.
+
+use crate::placement::Place;
+use crate::progress::{Actor, Scope};
+use crate::team::Team;
+
+/// One rank of a job: a pinned thread. It belongs to that thread.
+pub struct Image {
+    pub(crate) actor: Actor,
+    pub(crate) world: Team,
+    pub(crate) node_team: Team,
+    pub(crate) place: Place,
+}
+
+impl Image {
+    /// This image's place in the world, from 0. A node's images are consecutive. Not collective.
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.world.rank()
+    }
+
+    /// How many images the job has. Not collective.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.world.size()
+    }
+
+    /// Which node, from 0, hosts this image. Not collective.
+    pub fn node(&self) -> usize {
+        self.actor.runtime.node
+    }
+
+    /// How many nodes the job has. Not collective.
+    pub fn nodes(&self) -> usize {
+        self.actor.runtime.nodes()
+    }
+
+    /// The team of all images. Not collective.
+    #[inline]
+    pub fn world(&self) -> &Team {
+        &self.world
+    }
+
+    /// The team of this node's images, whose calls never touch the network. Not collective.
+    #[inline]
+    pub fn node_team(&self) -> &Team {
+        &self.node_team
+    }
+
+    /// Where this image was placed. Not collective.
+    pub fn place(&self) -> &Place {
+        &self.place
+    }
+
+    /// How many MPI messages this image's node has sent since its images started. Not collective.
+    pub fn network_messages(&self) -> u64 {
+        self.actor.runtime.network.as_ref().map_or(0, |network| network.messages_sent())
+    }
+
+    /// Runs `body`, then waits for every non-blocking call that it started. Not collective.
+    ///
+    /// Such calls borrow their buffers for the whole scope, as threads do in [`std::thread::scope`].
+    /// See [`Team::start`].
+    pub fn scope<'env, R>(&'env self, body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R) -> R {
+        self.actor.scope(body)
+    }
+}

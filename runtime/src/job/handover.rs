@@ -1,0 +1,24 @@
+//! Running inside a program that has started MPI itself.
+
+use super::run_job;
+use crate::config::Config;
+use crate::error::Error;
+use crate::image::Image;
+use crate::network::Fabric;
+
+impl Config {
+    /// As [`Config::run`], with the ranks of `communicator` as the nodes. Collective over it.
+    ///
+    /// The job talks on private copies of the communicator, and never finalises MPI.
+    ///
+    /// # Errors
+    /// As [`Config::run`], and if MPI was not started with `MPI_THREAD_MULTIPLE`.
+    #[track_caller]
+    pub fn run_on<R: Send>(
+        &self,
+        communicator: &impl mpi::traits::Communicator,
+        body: impl Fn(&Image) -> R + Sync,
+    ) -> Result<Vec<R>, Error> {
+        run_job(self, Some(Fabric::over(communicator)?), body)
+    }
+}

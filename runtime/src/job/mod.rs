@@ -1,0 +1,160 @@
+//! A job's life in one node: start the images, watch over them, and collect their results.
+
+#[cfg(feature = "mpi")]
+mod handover;
+mod report;
+mod startup;
+mod supervisor;
+
+use crate::call::{Call, Kind};
+use crate::config::Config;
+use crate::error::{Error, ErrorKind};
+use crate::image::Image;
+use crate::launch::Launch;
+use crate::network::{Fabric, Network};
+use crate::placement::Plan;
+use crate::progress::{Actor, Runtime, help};
+use crate::team::Charter;
+use crate::wait::{Poison, Waiters, as_image};
+use std::panic::Location;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*};
+use std::sync::{Arc, Once};
+use std::thread;
+use supervisor::Supervisor;
+
+const WORLD: u64 = 0;
+
+/// Runs `body` once on every image, with settings from the `PARWEAVE_*` variables.
+///
+/// Collective over the nodes. See [`Config::run`].
+///
+/// # Errors
+/// As [`Config::run`].
+#[track_caller]
+pub fn run<R: Send>(body: impl Fn(&Image) -> R + Sync) -> Result<Vec<R>, Error> {
+    Config::from_env()?.run(body)
+}
+
+impl Config {
+    /// Runs `body` once on every image, and returns the results of this node's, in rank order.
+    ///
+    /// Collective over the nodes that a launcher started. Without a launcher there is one node, MPI
+    /// is not started, and any number of jobs may run at once in a process.
+    ///
+    /// # Errors
+    /// If a setting is bad, or the nodes differ. A job of one node also returns what broke it: a
+    /// panic, a bad call, a disagreement or a deadlock. A job that uses MPI prints that and aborts.
+    /// So does one whose images have not stopped a second and a half after it broke.
+    #[track_caller]
+    pub fn run<R: Send>(&self, body: impl Fn(&Image) -> R + Sync) -> Result<Vec<R>, Error> {
+        run_job(self, Fabric::connect(Launch::detect(), self.flat)?, body)
+    }
+}
+
+#[track_caller]
+fn run_job<R: Send>(
+    config: &Config,
+    fabric: Option<Fabric>,
+    body: impl Fn(&Image) -> R + Sync,
+) -> Result<Vec<R>, Error> {
+    let job = Job::new(config, fabric, Location::caller())?;
+    let results = thread::scope(|scope| {
+        let (job, body) = (&job, &body);
+        let spawn = |image| {
+            let name = format!("image {}", job.runtime.rank_of(image));
+            let builder = thread::Builder::new().name(name).stack_size(config.stack_size);
+            job.running.fetch_add(1, Relaxed);
+            let started = builder.spawn_scoped(scope, move || job.run_image(image, body));
+            started.inspect_err(|error| job.refuse_thread(error)).ok()
+        };
+        let stop_helper = job.runtime.network.is_some().then(|| job.start_helper(scope));
+        let images = Vec::from_iter((0..job.runtime.images()).map_while(spawn));
+        Supervisor::new(&job.runtime, config.stall_timeout).watch(&job.running);
+        stop_helper.into_iter().for_each(|stop| stop());
+        Vec::from_iter(images.into_iter().filter_map(|image| image.join().ok().flatten()))
+    });
+    job.runtime.network.iter().for_each(Network::drain);
+    job.runtime.waiters.poison.cause().map_or(Ok(results), Err)
+}
+
+struct Job {
+    runtime: Arc<Runtime>,
+    plan: Plan,
+    world: Charter,
+    node_team: Charter,
+    /// Where the user called `run`.
+    site: &'static Location<'static>,
+    /// Images that have not ended.
+    running: AtomicUsize,
+    helper_stops: AtomicBool,
+    pin_failed: Once,
+}
+
+impl Job {
+    fn new(config: &Config, fabric: Option<Fabric>, site: &'static Location<'static>) -> Result<Self, Error> {
+        let (plan, images_per_node) = startup::agree(config, fabric.as_ref())?;
+        plan.notes.iter().for_each(|note| eprintln!("parweave: {note}"));
+        let node = fabric.as_ref().map_or(0, Fabric::node);
+        let waiters = Arc::new(Waiters::new(plan.images.len(), plan.crowded, Poison::new(fabric.is_some())));
+        let widest = images_per_node.iter().copied().max().unwrap_or(1);
+        let network = fabric.map(|fabric| Network::open(fabric, widest, waiters.clone()));
+        let runtime = Arc::new(Runtime::new(waiters, network, node, &images_per_node));
+
+        let domains =
+            Vec::from_iter(plan.images.iter().map(|place| [place.cache, place.numa, place.package]));
+        let world = Charter::new(&runtime, WORLD, &Vec::from_iter(0..runtime.size()), &domains, config.flat);
+        let own_ranks = Vec::from_iter(runtime.rank_of(0)..runtime.rank_of(runtime.images()));
+        let node_team = Charter::new(&runtime, WORLD + 1 + node as u64, &own_ranks, &domains, false);
+        let (running, helper_stops) = Default::default();
+        Ok(Self { runtime, plan, world, node_team, site, running, helper_stops, pin_failed: Once::new() })
+    }
+
+    fn run_image<R>(&self, index: usize, body: impl Fn(&Image) -> R) -> Option<R> {
+        let actor = Actor { runtime: self.runtime.clone(), image: index };
+        let result = as_image(actor.waiters(), actor.rank(), || {
+            if let Err(error) = self.plan.pin_image(index) {
+                self.pin_failed
+                    .call_once(|| eprintln!("parweave: pinning failed, so images run unpinned: {error}"));
+            }
+            let image = Image {
+                actor: actor.clone(),
+                world: self.world.join(&actor, actor.rank()),
+                node_team: self.node_team.join(&actor, index),
+                place: self.plan.images[index].clone(),
+            };
+            let result = body(&image);
+            // Returning is a collective call, so that leaving early is a disagreement like any other.
+            image.scope(|scope| {
+                for team in [&image.world, &image.node_team] {
+                    team.start(scope).bare(Call { site: self.site, ..Call::bare(Kind::Return) });
+                }
+            });
+            result
+        });
+        actor.abandon();
+        self.running.fetch_sub(1, Release);
+        actor.waiters().poison.wake_supervisor();
+        result
+    }
+
+    fn refuse_thread(&self, error: &std::io::Error) {
+        let message = format!("node {} could not start a thread for each image: {error}", self.runtime.node);
+        self.running.fetch_sub(1, Relaxed);
+        self.runtime.waiters.poison.record(Error::new(ErrorKind::Startup, message));
+    }
+
+    /// Returns the way to stop it.
+    fn start_helper<'scope>(&'scope self, scope: &'scope thread::Scope<'scope, '_>) -> impl FnOnce() {
+        let helper = thread::Builder::new().name("parweave helper".into()).spawn_scoped(scope, || {
+            // Failing leaves it on the CPUs that the node started with, which will do.
+            _ = self.plan.unpin();
+            help(&self.runtime, &self.helper_stops);
+        });
+        let helper = helper.expect("a thread for the network's helper").thread().clone();
+        self.runtime.waiters.bells.relief.get_or_init(|| helper.clone());
+        move || {
+            self.helper_stops.store(true, Release);
+            helper.unpark();
+        }
+    }
+}

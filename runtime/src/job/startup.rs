@@ -1,0 +1,71 @@
+//! What nodes tell one another before their images start. If one cannot start, all learn why.
+
+use crate::config::Config;
+use crate::error::{Error, ErrorKind};
+use crate::network::Fabric;
+use crate::placement::{Allowance, Plan, plan};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// This node's plan, and the number of images on each node. Collective over the nodes.
+pub(super) fn agree(config: &Config, fabric: Option<&Fabric>) -> Result<(Plan, Vec<usize>), Error> {
+    let (node, nodes) = fabric.map_or((0, 1), |fabric| (fabric.node(), fabric.nodes()));
+    let host = fabric.map_or(0, Fabric::first_node_of_host);
+
+    // Alone and first, because the other messages may not mean the same to another build.
+    let build: String =
+        buildid::build_id().unwrap_or_default().iter().map(|byte| format!("{byte:02x}")).collect();
+    let build = format!("{build} (parweave {})", env!("CARGO_PKG_VERSION"));
+    check_same("the program's build", gather(fabric, Ok(build))?.iter())?;
+
+    let introduction = config.validate().and_then(|()| {
+        Ok(Introduction {
+            host,
+            settings: config.shared_settings(),
+            allowance: Allowance::read(config, node, nodes)?,
+        })
+    });
+    let all = gather(fabric, introduction)?;
+    for (index, (flag, _)) in all[0].settings.iter().enumerate() {
+        check_same(flag, all.iter().map(|other| &other.settings[index].1))?;
+    }
+
+    let place_in_host = all[..node].iter().filter(|other| other.host == host).count();
+    let allowances =
+        Vec::from_iter(all.into_iter().filter(|other| other.host == host).map(|other| other.allowance));
+    let plan = plan(config, &allowances, place_in_host);
+    let images_per_node = gather(fabric, plan.as_ref().map(|plan| plan.images.len()).map_err(Error::clone))?;
+    Ok((plan?, images_per_node))
+}
+
+#[derive(Serialize, Deserialize)]
+struct Introduction {
+    host: usize,
+    settings: Vec<(String, String)>,
+    allowance: Allowance,
+}
+
+/// Every node's value, or the first node's error.
+fn gather<T: Serialize + DeserializeOwned>(
+    fabric: Option<&Fabric>,
+    mine: Result<T, Error>,
+) -> Result<Vec<T>, Error> {
+    let Some(fabric) = fabric else { return Ok(vec![mine?]) };
+    let all = fabric.gather(&serde_json::to_vec(&mine).expect("plain data"));
+    let read = |(node, json): (usize, Vec<u8>)| {
+        let unreadable =
+            |error| Err(Error::new(ErrorKind::Startup, format!("its greeting is unreadable: {error}")));
+        let value: Result<T, Error> = serde_json::from_slice(&json).unwrap_or_else(unreadable);
+        value.map_err(|error| Error::new(error.kind(), format!("node {node} cannot start: {error}")))
+    };
+    all.into_iter().enumerate().map(read).collect()
+}
+
+fn check_same<'a>(what: &str, mut values: impl Iterator<Item = &'a String>) -> Result<(), Error> {
+    let first = values.next().expect("a job has a node");
+    let Some((node, other)) = (1..).zip(values).find(|(_, other)| *other != first) else { return Ok(()) };
+    Err(Error::new(
+        ErrorKind::Startup,
+        format!("nodes differ in {what}\n  node 0: {first}\n  node {node}: {other}"),
+    ))
+}

@@ -1,0 +1,186 @@
+//! The thread that called `run`. It finds out why images are stuck, and ends a job that is broken.
+//!
+//! Diagnosis lives here so that the calls themselves need none: an image that disagrees with
+//! another never sees the post that it waits for, and falls asleep.
+
+use super::report::Report;
+use crate::error::{Error, ErrorKind};
+use crate::network::{Network, Notice};
+use crate::node::Board;
+use crate::progress::Runtime;
+use crate::wait::Sleeper;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Acquire};
+use std::thread;
+use std::time::{Duration, Instant};
+
+const PATROL_PERIOD: Duration = Duration::from_millis(50);
+/// How long the first node listens for what the others' images called.
+const INQUIRY_TIME: Duration = Duration::from_millis(300);
+/// How long a broken job may take to end by itself.
+const GRACE: Duration = Duration::from_millis(1500);
+/// How long nothing may move before a node says what it waits for.
+const STALL_REPORT_TIME: Duration = Duration::from_secs(60);
+
+pub(super) struct Supervisor<'a> {
+    runtime: &'a Runtime,
+    stall_timeout: Option<Duration>,
+    /// When the stall that was last reported began.
+    reported_stall: Option<Instant>,
+}
+
+impl<'a> Supervisor<'a> {
+    pub fn new(runtime: &'a Runtime, stall_timeout: Option<Duration>) -> Self {
+        Self { runtime, stall_timeout, reported_stall: None }
+    }
+
+    /// Returns once no image is `running`.
+    pub fn watch(&mut self, running: &AtomicUsize) {
+        let poison = &self.runtime.waiters.poison;
+        let mut patrolled = Instant::now();
+        loop {
+            if let Some(network) = &self.runtime.network {
+                network.take_notices().into_iter().for_each(|notice| self.heed(network, notice));
+            }
+            if let Some(cause) = poison.cause() {
+                return self.wind_up(&cause, running);
+            }
+            if running.load(Acquire) == 0 {
+                return;
+            }
+            if patrolled.elapsed() >= PATROL_PERIOD {
+                self.patrol();
+                patrolled = Instant::now();
+            }
+            thread::park_timeout(PATROL_PERIOD);
+        }
+    }
+
+    fn patrol(&mut self) {
+        let sleepers = self.runtime.waiters.bells.sleepers();
+        let Some(still_since) = sleepers.iter().map(|sleeper| sleeper.since).max() else { return };
+        if let Some((team, call)) = self.find_disagreement() {
+            return match &self.runtime.network {
+                Some(network) => network.notify(0, Notice::Disagreement { team, call }),
+                None => self.fail(disagreement(self.testimony(team, call))),
+            };
+        }
+        let all_wait = sleepers.len() == self.runtime.images();
+        let stuck = |headline: &str| self.who_waits(&sleepers).under(headline);
+        if all_wait && self.runtime.network.is_none() {
+            return self.fail(Error::new(
+                ErrorKind::Deadlock,
+                stuck("deadlock: every image waits, and none can act"),
+            ));
+        }
+        let still = still_since.elapsed();
+        let stall =
+            || stuck(&format!("nothing has moved on node {} for {} s", self.runtime.node, still.as_secs()));
+        if !all_wait {
+        } else if self.stall_timeout.is_some_and(|timeout| still >= timeout) {
+            self.fail(Error::new(ErrorKind::Stall, stall()));
+        } else if still >= STALL_REPORT_TIME && self.reported_stall != Some(still_since) {
+            eprintln!("parweave: {}", stall());
+            self.reported_stall = Some(still_since);
+        }
+    }
+
+    fn fail(&self, cause: Error) {
+        self.runtime.waiters.poison.record(cause);
+    }
+
+    fn who_waits(&self, sleepers: &[Sleeper]) -> Report {
+        sleepers.iter().map(|sleeper| (self.runtime.rank_of(sleeper.image), sleeper.what.clone())).collect()
+    }
+
+    fn boards(&self) -> Vec<(u64, Arc<Board>)> {
+        let teams = self.runtime.boards.lock();
+        teams
+            .iter()
+            .flat_map(|(&team, boards)| boards.iter().filter_map(move |board| Some((team, board.upgrade()?))))
+            .collect()
+    }
+
+    fn find_disagreement(&self) -> Option<(u64, u64)> {
+        self.boards().into_iter().find_map(|(team, board)| Some((team, board.first_disagreement()?)))
+    }
+
+    /// What this node's images made of one call.
+    fn testimony(&self, team: u64, call: u64) -> Report {
+        let boards = Vec::from_iter(self.boards().into_iter().filter(|(other, _)| *other == team));
+        let calls = boards.iter().flat_map(|(_, board)| board.calls(call));
+        calls.map(|(image, call)| (self.runtime.rank_of(image), call.to_string())).collect()
+    }
+
+    fn heed(&self, network: &Network, notice: Notice) {
+        match notice {
+            Notice::Failed(cause) => self.fail(cause),
+            Notice::Disagreement { team, call } => self.fail(self.inquire(network, team, call)),
+            Notice::Inquiry { team, call } => {
+                for (call, images) in self.testimony(team, call).into_groups() {
+                    network.notify(0, Notice::Testimony { images, call });
+                }
+            }
+            Notice::Testimony { .. } => {}
+        }
+    }
+
+    /// Asks every node about a call, so that one message can name all images.
+    fn inquire(&self, network: &Network, team: u64, call: u64) -> Error {
+        if let Some(cause) = self.runtime.waiters.poison.cause() {
+            return cause;
+        }
+        (1..self.runtime.nodes()).for_each(|node| network.notify(node, Notice::Inquiry { team, call }));
+        poll_for(network, INQUIRY_TIME);
+        let mut report = self.testimony(team, call);
+        for notice in network.take_notices() {
+            if let Notice::Testimony { images, call } = notice {
+                report.add(call, images);
+            }
+        }
+        disagreement(report)
+    }
+
+    fn wind_up(&self, cause: &Error, running: &AtomicUsize) {
+        if let Some(network) = &self.runtime.network {
+            // The first node speaks for all. Another does so only if that one does not abort.
+            if self.runtime.node != 0 {
+                network.notify(0, Notice::Failed(cause.clone()));
+                poll_for(network, GRACE);
+            }
+            eprintln!("parweave: {cause}");
+            network.fabric.abort();
+        }
+        self.runtime.waiters.bells.ring_all();
+        let (mut left, mut since) = (usize::MAX, Instant::now());
+        while left != 0 {
+            if std::mem::replace(&mut left, running.load(Acquire)) != left {
+                since = Instant::now();
+            } else if since.elapsed() >= GRACE {
+                // Images that compute, or wait outside the runtime, cannot be unwound.
+                eprintln!("parweave: {cause}");
+                std::process::exit(1);
+            } else {
+                thread::park_timeout(PATROL_PERIOD);
+            }
+        }
+    }
+}
+
+/// The helper may be stopped, inside a call that has failed.
+fn poll_for(network: &Network, time: Duration) {
+    let start = Instant::now();
+    while start.elapsed() < time {
+        if !network.poll() {
+            thread::sleep(Duration::from_millis(1));
+        }
+    }
+}
+
+fn disagreement(report: Report) -> Error {
+    let headline = match report.any(|call| call.starts_with("return")) {
+        true => "an image returned while others made a collective call",
+        false => "images disagree on a collective call",
+    };
+    Error::new(ErrorKind::Disagreement, report.under(headline))
+}

@@ -1,0 +1,160 @@
+//! Scatter, gather and exchange between parties: each pair has its own bytes.
+
+use super::frame::take;
+use super::link::Link;
+use crate::span::{Source, Span, Target, total_len, unpack};
+use bytemuck::{Pod, Zeroable};
+use smallvec::SmallVec;
+
+/// Up to this many bytes between two parties, fewer messages are worth extra hops.
+const ROUTED_BYTES: usize = 2 << 10;
+/// Parties that one party sends to at a time.
+const WINDOW: usize = 32;
+/// The destination of a parcel that is copied to every party.
+const EVERYONE: u32 = u32::MAX;
+
+pub(crate) type Spans<'a, const WRITABLE: bool> = SmallVec<[Span<'a, WRITABLE>; 4]>;
+
+/// What one party trades with each of the others. Both ends list the bytes in the same order.
+pub(crate) trait Traffic {
+    fn outgoing(&self, to: usize) -> Spans<'_, false>;
+    fn incoming(&self, from: usize) -> Spans<'_, true>;
+    /// Whether each party sends the same bytes to all. All parties give the same answer.
+    fn is_copied(&self) -> bool;
+    /// A bound on the bytes between any two parties. All parties give the same answer.
+    fn most_bytes(&self) -> usize;
+}
+
+/// Comes before bytes on their way over the cube.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Label {
+    from: u32,
+    to: u32,
+    len: u64,
+}
+
+/// Takes a parcel's label and bytes off the front of `parcels`.
+fn take_parcel<'a>(parcels: &mut &'a [u8]) -> Option<(Label, &'a [u8])> {
+    let label: Label = take(parcels)?;
+    Some((label, parcels.split_off(..usize::try_from(label.len).ok()?)?))
+}
+
+fn put_parcel(parcels: &mut Vec<u8>, label: Label, spans: &[Source<'_>]) {
+    parcels.extend_from_slice(bytemuck::bytes_of(&label));
+    spans.iter().for_each(|span| span.append_to(parcels));
+}
+
+impl Link<'_> {
+    pub async fn deliver(&self, traffic: &dyn Traffic) {
+        if self.nodes.len() > 3 && traffic.most_bytes() <= ROUTED_BYTES {
+            self.route(traffic).await;
+        } else {
+            self.send_directly(traffic).await;
+        }
+    }
+
+    async fn send_directly(&self, traffic: &dyn Traffic) {
+        let neighbours = self.cube().neighbours(self.party);
+        let mut bulks = Vec::new();
+        for to in neighbours.clone() {
+            bulks.extend(self.send(to, &traffic.outgoing(to)).await);
+        }
+        for from in neighbours.clone() {
+            bulks.extend(self.receive(from, &traffic.incoming(from)).await);
+        }
+        self.finish(bulks.drain(..)).await;
+
+        // Everyone starts at a different party, so that none is swamped.
+        let parties = self.nodes.len();
+        let is_far = |party: &usize| !neighbours.clone().any(|neighbour| neighbour == *party);
+        for first in (1..parties).step_by(WINDOW) {
+            let distances = first..parties.min(first + WINDOW);
+            for to in distances.clone().map(|distance| (self.party + distance) % parties).filter(is_far) {
+                let spans = traffic.outgoing(to);
+                if total_len(&spans) != 0 {
+                    bulks.extend(self.send(to, &spans).await);
+                }
+            }
+            for from in distances.map(|distance| (self.party + parties - distance) % parties).filter(is_far) {
+                let spans = traffic.incoming(from);
+                if total_len(&spans) != 0 {
+                    bulks.extend(self.receive(from, &spans).await);
+                }
+            }
+            self.finish(bulks.drain(..)).await;
+        }
+    }
+
+    /// Passes parcels from neighbour to neighbour, one dimension nearer their party each round.
+    async fn route(&self, traffic: &dyn Traffic) {
+        let (cube, me) = (self.cube(), self.party);
+        let mut held = Vec::new();
+        let others = (0..self.nodes.len()).filter(|&party| party != me);
+        for to in others.take(if traffic.is_copied() { 1 } else { usize::MAX }) {
+            let spans = traffic.outgoing(to);
+            let to = if traffic.is_copied() { EVERYONE } else { to as u32 };
+            if total_len(&spans) != 0 {
+                put_parcel(&mut held, Label { from: me as u32, to, len: total_len(&spans) as u64 }, &spans);
+            }
+        }
+
+        if let Some(host) = cube.host_of(me) {
+            self.pass_on(host, &mut held, |_| true, false).await;
+            held = self.receive_any(host).await;
+        } else {
+            if let Some(guest) = cube.guest_of(me) {
+                held.extend(self.receive_any(guest).await);
+            }
+            for bit in 0..cube.dimensions {
+                let other = cube.party_at(cube.corner(me) ^ 1 << bit);
+                let crosses = |to| (cube.corner(to) ^ cube.corner(me)) >> bit & 1 == 1;
+                self.pass_on(other, &mut held, crosses, true).await;
+            }
+            if let Some(guest) = cube.guest_of(me) {
+                self.pass_on(guest, &mut held, |to| to == guest, false).await;
+            }
+        }
+
+        let mut parcels = &held[..];
+        while let Some((label, bytes)) = take_parcel(&mut parcels) {
+            let from = label.from as usize;
+            if from != me {
+                let spans: SmallVec<[Target<'_>; 4]> =
+                    if from < self.nodes.len() { traffic.incoming(from) } else { SmallVec::new() };
+                if total_len(&spans) != bytes.len() {
+                    return self.reject(from % self.nodes.len()).await;
+                }
+                unpack(bytes, &spans);
+            }
+        }
+    }
+
+    /// Sends a neighbour the parcels that `leave`, and with `trade`, takes in its parcels.
+    async fn pass_on(
+        &self,
+        neighbour: usize,
+        held: &mut Vec<u8>,
+        leave: impl Fn(usize) -> bool,
+        trade: bool,
+    ) {
+        let (mut leaving, mut staying) = (Vec::new(), Vec::new());
+        let mut parcels = &held[..];
+        while !parcels.is_empty() {
+            let Some((label, bytes)) = take_parcel(&mut parcels) else { return self.reject(neighbour).await };
+            let leaves = label.to == EVERYONE || leave(label.to as usize);
+            if leaves {
+                put_parcel(&mut leaving, label, &[Source::of(bytes)]);
+            }
+            if label.to == EVERYONE || !leaves {
+                put_parcel(&mut staying, label, &[Source::of(bytes)]);
+            }
+        }
+        let sending = self.send(neighbour, &[Source::of(&leaving)]).await;
+        if trade {
+            staying.extend(self.receive_any(neighbour).await);
+        }
+        self.finish(sending).await;
+        *held = staying;
+    }
+}

@@ -1,0 +1,176 @@
+//! Letters: how the parties of a team, usually one for each node, talk during a collective call.
+//!
+//! In every call a party trades a letter with each of its neighbours on the [`Cube`], in the same
+//! order whatever the call. So parties that disagree are sure to read each other's signatures.
+
+use super::cube::Cube;
+use super::frame::{Address, LetterHead, MAX_PAYLOAD};
+use super::lane::{Bulk, Lane};
+use super::wire::MAX_TAG;
+use super::{Network, Notice};
+use crate::call::mix;
+use crate::span::{Source, Target, total_len, unpack};
+use crate::sync::Mutex;
+use crate::wait::Bells;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use std::future::{pending, poll_fn};
+use std::task::Poll;
+
+struct Letter {
+    head: LetterHead,
+    payload: SmallVec<[u8; 64]>,
+}
+
+#[derive(Default)]
+struct Inbox {
+    letters: SmallVec<[Letter; 1]>,
+    /// The image to wake.
+    reader: Option<usize>,
+}
+
+/// The letters of one lane that have arrived and are not yet read.
+#[derive(Default)]
+pub(super) struct Letters(Mutex<FxHashMap<Address, Inbox>>);
+
+impl Letters {
+    pub fn deliver(&self, head: LetterHead, payload: &[u8], bells: &Bells) {
+        let mut inboxes = self.0.lock();
+        let inbox = inboxes.entry(head.address).or_default();
+        inbox.letters.push(Letter { head, payload: SmallVec::from_slice(payload) });
+        bells.ring(inbox.reader.as_slice());
+    }
+
+    fn take(&self, address: Address, reader: usize) -> Option<Letter> {
+        let mut inboxes = self.0.lock();
+        let inbox = inboxes.entry(address).or_default();
+        if inbox.letters.is_empty() {
+            inbox.reader = Some(reader);
+            return None;
+        }
+        let letter = inbox.letters.remove(0);
+        if inbox.letters.is_empty() {
+            inboxes.remove(&address);
+        }
+        Some(letter)
+    }
+}
+
+/// One party's connection to the others, for one call.
+#[derive(Clone, Copy)]
+pub(crate) struct Link<'a> {
+    pub network: &'a Network,
+    pub team: u64,
+    /// Each party's node.
+    pub nodes: &'a [usize],
+    pub party: usize,
+    /// The image that the call runs for, by its index in the node.
+    pub image: usize,
+    /// The call's index.
+    pub call: u64,
+    pub signature: u64,
+}
+
+impl Link<'_> {
+    pub(super) fn cube(&self) -> Cube {
+        Cube::new(self.nodes.len())
+    }
+
+    fn lane_index(&self) -> usize {
+        (self.team % self.network.lanes.len() as u64) as usize
+    }
+
+    fn lane(&self) -> &Lane {
+        &self.network.lanes[self.lane_index()].0
+    }
+
+    /// Polls the network until `look` finds something.
+    async fn until<T>(&self, mut look: impl FnMut() -> Option<T>) -> T {
+        poll_fn(|_| {
+            loop {
+                if let Some(found) = look() {
+                    return Poll::Ready(found);
+                }
+                if !self.network.poll_lane(self.lane_index()) {
+                    return Poll::Pending;
+                }
+            }
+        })
+        .await
+    }
+
+    /// Sends a letter. A long one is still leaving, and must be passed to [`Self::finish`].
+    pub(super) async fn send<'a>(&self, to: usize, spans: &[Source<'a>]) -> Option<Bulk<'a>> {
+        let address = Address { team: self.team, to: to as u32, from: self.party as u32 };
+        let head =
+            LetterHead { address, signature: mix(self.signature, self.call), bulk_len: 0, bulk_tag: 0 };
+        let (node, len) = (self.nodes[to], total_len(spans));
+        if len <= MAX_PAYLOAD {
+            self.lane().send(node, &head, spans);
+            return None;
+        }
+        let tag = self.until(|| self.lane().reserve_tag()).await;
+        self.lane().send(node, &LetterHead { bulk_len: len as u64, bulk_tag: tag.into(), ..head }, &[]);
+        Some(self.lane().send_bulk(self.image, node, tag, spans))
+    }
+
+    /// Reads a party's next letter. A long one is still arriving, and must be passed to [`Self::finish`].
+    pub(super) async fn receive<'a>(&self, from: usize, spans: &[Target<'a>]) -> Option<Bulk<'a>> {
+        self.open(from, self.next_letter(from).await, spans).await
+    }
+
+    /// Reads a party's next letter, of any length.
+    pub(super) async fn receive_any(&self, from: usize) -> Vec<u8> {
+        let letter = self.next_letter(from).await;
+        if letter.head.bulk_len == 0 {
+            return letter.payload.into_vec();
+        }
+        let mut bytes = vec![0; letter.head.bulk_len as usize];
+        self.finish(self.open(from, letter, &[Target::of_mut(&mut bytes)]).await).await;
+        bytes
+    }
+
+    pub(super) async fn finish<'a>(&self, bulks: impl IntoIterator<Item = Bulk<'a>>) {
+        for bulk in bulks {
+            self.until(|| bulk.is_finished().then_some(())).await;
+        }
+    }
+
+    /// Sends one letter to a party and reads one from it.
+    pub(super) async fn trade(&self, with: usize, outgoing: Source<'_>, incoming: Target<'_>) {
+        let sending = self.send(with, &[outgoing]).await;
+        let receiving = self.receive(with, &[incoming]).await;
+        self.finish(receiving.into_iter().chain(sending)).await;
+    }
+
+    /// Never finishes if the sender is in another call; the supervisors then end the job.
+    async fn next_letter(&self, from: usize) -> Letter {
+        let address = Address { team: self.team, to: self.party as u32, from: from as u32 };
+        let letters = &self.network.lanes[self.lane_index()].1;
+        let letter = self.until(|| letters.take(address, self.image)).await;
+        if letter.head.signature != mix(self.signature, self.call) {
+            self.network.notify(0, Notice::Disagreement { team: self.team, call: self.call });
+            return pending().await;
+        }
+        letter
+    }
+
+    async fn open<'a>(&self, from: usize, letter: Letter, spans: &[Target<'a>]) -> Option<Bulk<'a>> {
+        let LetterHead { bulk_len, bulk_tag, .. } = letter.head;
+        let len = total_len(spans);
+        if bulk_len == 0 && letter.payload.len() == len {
+            unpack(&letter.payload, spans);
+            None
+        } else if bulk_len == len as u64 && (1..=MAX_TAG.into()).contains(&bulk_tag) {
+            Some(self.lane().receive_bulk(self.image, self.nodes[from], bulk_tag as u32, spans))
+        } else {
+            self.reject(from).await
+        }
+    }
+
+    /// Fails the job for a letter that does not fit its call. Never finishes.
+    pub(super) async fn reject<T>(&self, from: usize) -> T {
+        self.network.reject(self.nodes[from], "a letter of the wrong length");
+        pending().await
+    }
+}

@@ -1,0 +1,17 @@
+//! The few MPI calls that the network stands on. The `mpi` feature is switched here.
+
+#[cfg_attr(feature = "mpi", path = "mpi.rs")]
+#[cfg_attr(not(feature = "mpi"), path = "absent.rs")]
+mod backend;
+
+pub use backend::mpi_library;
+pub(crate) use backend::{Channel, Fabric, Transfer};
+
+/// Tags up to this one work in every MPI.
+pub(super) const MAX_TAG: u32 = 32767;
+
+/// What a finished receive got.
+pub(crate) struct Arrival {
+    pub node: usize,
+    pub len: usize,
+}

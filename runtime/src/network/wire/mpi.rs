@@ -1,0 +1,272 @@
+//! The wire, on rsmpi.
+//!
+//! Transfers use its raw bindings: they outlive any scope, move between threads, and may pass 2 GiB.
+//! Every communicator here makes MPI's errors fatal, so return codes carry nothing.
+#![allow(unsafe_code)]
+
+use super::Arrival;
+use crate::error::{Error, ErrorKind};
+use crate::launch::Launch;
+use crate::span::{Source, Span, Target};
+use mpi::datatype::PartitionMut;
+use mpi::environment::{self, Threading};
+use mpi::ffi;
+use mpi::point_to_point::Status;
+use mpi::topology::SimpleCommunicator;
+use mpi::traits::{AsRaw, Communicator, CommunicatorCollectives, Equivalence, Group};
+use std::ffi::{c_int, c_void};
+use std::mem::MaybeUninit;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+/// The longest run of bytes in one of MPI's 32-bit counts.
+const MAX_RUN: usize = 1 << 30;
+
+/// Jobs of this process that are using MPI.
+static OPEN_FABRICS: AtomicUsize = AtomicUsize::new(0);
+
+/// The version of the MPI library in this build, or `None` without the `mpi` feature.
+///
+/// Not collective, and does not start MPI.
+pub fn mpi_library() -> Option<String> {
+    environment::library_version().ok()
+}
+
+/// A private copy of a communicator.
+pub(crate) struct Channel(SimpleCommunicator);
+
+// SAFETY: `Fabric::over` has checked for `MPI_THREAD_MULTIPLE`, so any thread may use a handle.
+unsafe impl Send for Channel {}
+// SAFETY: likewise.
+unsafe impl Sync for Channel {}
+
+/// The nodes of a job. Making, using and dropping it are collective.
+pub(crate) struct Fabric(Channel);
+
+impl Fabric {
+    /// Joins the nodes that a launcher started. A lone node skips MPI unless it is `required`.
+    pub fn connect(launch: Option<Launch>, required: bool) -> Result<Option<Self>, Error> {
+        let launched = launch.map_or(Some(1), |launch| launch.nodes);
+        if launched == Some(1) && !required {
+            return Ok(None);
+        }
+        if let Some((universe, _)) = mpi::initialize_with_threading(Threading::Multiple) {
+            // MPI starts only once in a process, so it has to outlive this job for the next one.
+            std::mem::forget(universe);
+            // SAFETY: the function lives as long as the process, and ignores its argument.
+            unsafe { on_exit(finalize, std::ptr::null_mut()) };
+        }
+        let fabric = Self::over(&SimpleCommunicator::world())?;
+        match launched {
+            Some(launched) if launched != fabric.nodes() => Err(startup(format!(
+                "the launcher started {launched} nodes, but MPI sees {}; use the launcher of {}",
+                fabric.nodes(),
+                mpi_library().unwrap_or_default().lines().next().unwrap_or_default()
+            ))),
+            _ => Ok(Some(fabric)),
+        }
+    }
+
+    /// Joins the ranks of a communicator of an MPI that is running.
+    pub fn over(communicator: &impl Communicator) -> Result<Self, Error> {
+        if environment::is_finalized() {
+            return Err(startup("MPI has been finalised already".into()));
+        }
+        let granted = environment::threading_support();
+        if granted != Threading::Multiple {
+            return Err(startup(format!("MPI runs at thread level {granted:?}, but Multiple is needed")));
+        }
+        if communicator.test_inter() {
+            return Err(startup("a job cannot run on an inter-communicator".into()));
+        }
+        let own = communicator.duplicate();
+        // SAFETY: both handles are valid. Copies of `own` inherit the handler.
+        unsafe { ffi::MPI_Comm_set_errhandler(own.as_raw(), ffi::RSMPI_ERRORS_ARE_FATAL) };
+        OPEN_FABRICS.fetch_add(1, SeqCst);
+        Ok(Self(Channel(own)))
+    }
+
+    fn communicator(&self) -> &SimpleCommunicator {
+        &self.0.0
+    }
+
+    pub fn node(&self) -> usize {
+        self.communicator().rank() as usize
+    }
+
+    pub fn nodes(&self) -> usize {
+        self.communicator().size() as usize
+    }
+
+    /// Names this node's host.
+    pub fn first_node_of_host(&self) -> usize {
+        let all = self.communicator();
+        let host = all.split_shared(all.rank());
+        host.group().translate_rank(0, &all.group()).expect("a host's nodes are in the job") as usize
+    }
+
+    /// Every node's bytes, in node order.
+    pub fn gather(&self, mine: &[u8]) -> Vec<Vec<u8>> {
+        let mut counts = vec![0i32; self.nodes()];
+        self.communicator().all_gather_into(&(mine.len() as i32), &mut counts[..]);
+        let starts: Vec<i32> =
+            counts.iter().scan(0, |at, count| Some(std::mem::replace(at, *at + count))).collect();
+        let mut all = vec![0u8; counts.iter().sum::<i32>() as usize];
+        let mut partition = PartitionMut::new(&mut all[..], &counts[..], &starts[..]);
+        self.communicator().all_gather_varcount_into(mine, &mut partition);
+        starts.iter().zip(&counts).map(|(&at, &len)| all[at as usize..][..len as usize].to_vec()).collect()
+    }
+
+    pub fn open_channel(&self) -> Channel {
+        Channel(self.communicator().duplicate())
+    }
+
+    /// Ends every node, with a non-zero status. Not collective.
+    pub fn abort(&self) -> ! {
+        SimpleCommunicator::world().abort(1)
+    }
+}
+
+impl Drop for Fabric {
+    fn drop(&mut self) {
+        OPEN_FABRICS.fetch_sub(1, SeqCst);
+    }
+}
+
+fn startup(message: String) -> Error {
+    Error::new(ErrorKind::Startup, message)
+}
+
+unsafe extern "C" {
+    fn on_exit(function: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+}
+
+/// Finalising waits for the other nodes. A node that fails or leaves early must not, or the
+/// launcher would never learn that the job is broken.
+extern "C" fn finalize(status: c_int, _: *mut c_void) {
+    if status == 0 && OPEN_FABRICS.load(SeqCst) == 0 && !environment::is_finalized() {
+        // SAFETY: MPI is running, and no job uses it.
+        unsafe { ffi::MPI_Finalize() };
+    }
+}
+
+impl Channel {
+    /// Starts sending `spans` as one message. A `synchronous` one finishes only once it is matched.
+    ///
+    /// # Safety
+    /// The bytes stay valid and unchanged until the transfer has finished.
+    pub unsafe fn send(&self, node: usize, tag: u32, spans: &[Source<'_>], synchronous: bool) -> Transfer {
+        let start = if synchronous { ffi::MPI_Issend } else { ffi::MPI_Isend };
+        Transfer::start(spans, |bytes, count, layout, request| {
+            // SAFETY: the layout covers the spans, which the caller keeps.
+            unsafe { start(bytes, count, layout, node as c_int, tag as c_int, self.0.as_raw(), request) };
+        })
+    }
+
+    /// Starts receiving one message into `spans`, from `node` or from any.
+    ///
+    /// # Safety
+    /// The spans do not overlap, and stay valid and unused until the transfer has finished.
+    pub unsafe fn receive(&self, node: Option<usize>, tag: u32, spans: &[Target<'_>]) -> Transfer {
+        Transfer::start(spans, |bytes, count, layout, request| {
+            // SAFETY: the layout covers the spans, which the caller keeps.
+            unsafe {
+                let node = node.map_or(ffi::RSMPI_ANY_SOURCE, |node| node as c_int);
+                ffi::MPI_Irecv(bytes, count, layout, node, tag as c_int, self.0.as_raw(), request)
+            };
+        })
+    }
+}
+
+/// A send or a receive under way.
+pub(crate) struct Transfer(ffi::MPI_Request);
+
+// SAFETY: under `MPI_THREAD_MULTIPLE` any one thread may complete a request.
+unsafe impl Send for Transfer {}
+
+impl Transfer {
+    fn start<const WRITABLE: bool>(
+        spans: &[Span<'_, WRITABLE>],
+        start: impl FnOnce(*mut c_void, c_int, ffi::MPI_Datatype, *mut ffi::MPI_Request),
+    ) -> Self {
+        let byte = u8::equivalent_datatype().as_raw();
+        // SAFETY: a constant of MPI.
+        let mut request = unsafe { ffi::RSMPI_REQUEST_NULL };
+        if let [span] = spans
+            && span.len() <= MAX_RUN
+        {
+            start(span.start().cast(), span.len() as c_int, byte, &raw mut request);
+            return Self(request);
+        }
+        let (addresses, lens) = runs(spans);
+        let mut layout = byte;
+        // SAFETY: the two arrays have the stated length. A datatype may be freed while in use.
+        unsafe {
+            ffi::MPI_Type_create_hindexed(
+                lens.len() as c_int,
+                lens.as_ptr(),
+                addresses.as_ptr(),
+                byte,
+                &raw mut layout,
+            );
+            ffi::MPI_Type_commit(&raw mut layout);
+            // The addresses are absolute, and `MPI_BOTTOM` is null in Open MPI's and MPICH's ABIs.
+            start(std::ptr::null_mut(), 1, layout, &raw mut request);
+            ffi::MPI_Type_free(&raw mut layout);
+        }
+        Self(request)
+    }
+
+    fn test(&mut self, status: *mut ffi::MPI_Status) -> bool {
+        let mut finished = 0;
+        // SAFETY: the request is ours. Once finished it is null, which tests as finished.
+        unsafe { ffi::MPI_Test(&raw mut self.0, &raw mut finished, status) };
+        finished != 0
+    }
+
+    pub fn is_finished(&mut self) -> bool {
+        // SAFETY: a constant of MPI.
+        self.test(unsafe { ffi::RSMPI_STATUS_IGNORE })
+    }
+
+    /// What a receive into one span has got, if it has finished.
+    pub fn arrival(&mut self) -> Option<Arrival> {
+        let mut status = MaybeUninit::zeroed();
+        // SAFETY: a status is plain integers.
+        let status =
+            self.test(status.as_mut_ptr()).then(|| Status::from_raw(unsafe { status.assume_init() }))?;
+        Some(Arrival {
+            node: status.source_rank() as usize,
+            len: status.count(u8::equivalent_datatype()) as usize,
+        })
+    }
+
+    /// Ends a receive that has not finished, whether or not a message comes.
+    pub fn cancel(&mut self) {
+        // SAFETY: the request is ours, and waiting for a cancelled one does not depend on others.
+        unsafe {
+            ffi::MPI_Cancel(&raw mut self.0);
+            ffi::MPI_Wait(&raw mut self.0, ffi::RSMPI_STATUS_IGNORE);
+        }
+    }
+}
+
+/// The addresses and lengths of `spans`, with neighbours joined and long ones cut.
+fn runs<const WRITABLE: bool>(spans: &[Span<'_, WRITABLE>]) -> (Vec<ffi::MPI_Aint>, Vec<c_int>) {
+    let (mut addresses, mut lens) = (Vec::new(), Vec::<c_int>::new());
+    let mut end = 0;
+    for span in spans {
+        for offset in (0..span.len()).step_by(MAX_RUN) {
+            let (address, len) =
+                (span.start().expose_provenance() + offset, MAX_RUN.min(span.len() - offset));
+            match lens.last_mut() {
+                Some(last) if address == end && *last as usize + len <= MAX_RUN => *last += len as c_int,
+                _ => {
+                    addresses.push(address as ffi::MPI_Aint);
+                    lens.push(len as c_int);
+                }
+            }
+            end = address + len;
+        }
+    }
+    (addresses, lens)
+}

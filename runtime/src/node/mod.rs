@@ -1,0 +1,12 @@
+//! The shared-memory protocols between the images of one node.
+
+mod board;
+mod loan;
+mod log;
+mod ring;
+mod tree;
+
+pub(crate) use board::{Board, Seat};
+pub(crate) use loan::{Lender, Loan, Loans};
+pub(crate) use ring::INLINE_BYTES;
+pub(crate) use tree::Domains;

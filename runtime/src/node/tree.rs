@@ -1,0 +1,107 @@
+//! The tree along which a node's images combine their arrivals.
+
+use std::ops::Range;
+
+/// The most posts that one thread reads to learn that everyone has arrived.
+pub(super) const FAN_IN: usize = 8;
+
+/// An image's cache, NUMA domain and package, nearest first.
+pub(crate) type Domains = [usize; 3];
+
+/// Vertices `0..members` are the members, and the rest are groups of consecutive vertices.
+#[derive(PartialEq, Debug)]
+pub(super) struct Tree {
+    pub parent: Vec<Option<usize>>,
+    /// The children of each group, in rank order.
+    pub children: Vec<Vec<usize>>,
+    /// The vertices without a parent, in rank order. Everyone reads these.
+    pub top: Vec<usize>,
+}
+
+impl Tree {
+    /// A tree whose shape depends on the number of members alone.
+    pub fn regular(members: usize) -> Self {
+        Self::following(&vec![Domains::default(); members])
+    }
+
+    /// A tree that combines inside each cache, then each NUMA domain, then each package.
+    pub fn following(domains: &[Domains]) -> Self {
+        let mut tree = Self { parent: vec![None; domains.len()], children: Vec::new(), top: Vec::new() };
+        let mut level: Vec<(usize, Domains)> = domains.iter().copied().enumerate().collect();
+        let mut distance = 0;
+        while level.len() > FAN_IN {
+            let runs: Vec<_> = level.chunk_by(|a, b| a.1[distance..] == b.1[distance..]).collect();
+            // A level that does not halve the vertices costs a crossing and saves little.
+            if runs.len() * 2 > level.len() {
+                distance += 1;
+                continue;
+            }
+            let groups = runs.iter().flat_map(|run| even_parts(run.len()).map(|part| &run[part]));
+            level =
+                groups.map(|group| (tree.join(group.iter().map(|vertex| vertex.0)), group[0].1)).collect();
+        }
+        tree.top = level.into_iter().map(|vertex| vertex.0).collect();
+        tree
+    }
+
+    fn join(&mut self, children: impl Iterator<Item = usize>) -> usize {
+        let children: Vec<_> = children.collect();
+        if let [only] = children[..] {
+            return only;
+        }
+        let group = self.parent.len();
+        self.parent.push(None);
+        children.iter().for_each(|&child| self.parent[child] = Some(group));
+        self.children.push(children);
+        group
+    }
+}
+
+/// Splits `len` into as few parts of at most [`FAN_IN`] as possible, of nearly equal length.
+fn even_parts(len: usize) -> impl Iterator<Item = Range<usize>> {
+    let parts = len.div_ceil(FAN_IN);
+    (0..parts).map(move |part| part * len / parts..(part + 1) * len / parts)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn members_under(tree: &Tree, vertex: usize, members: usize) -> Vec<usize> {
+        match vertex.checked_sub(members) {
+            None => vec![vertex],
+            Some(group) => {
+                tree.children[group].iter().flat_map(|&c| members_under(tree, c, members)).collect()
+            }
+        }
+    }
+
+    fn depth(tree: &Tree, vertex: usize) -> u32 {
+        std::iter::successors(tree.parent[vertex], |&group| tree.parent[group]).count() as u32
+    }
+
+    #[test]
+    fn every_tree_is_shallow_narrow_and_in_rank_order() {
+        for members in (1..300).chain([1024, 4096]) {
+            for cache in [1, 3, 6, 8, 16, 1000] {
+                let domains: Vec<_> =
+                    (0..members).map(|i| [i / cache, i / cache / 4, i / cache / 16]).collect();
+                let tree = Tree::following(&domains);
+                let leaves: Vec<_> =
+                    tree.top.iter().flat_map(|&v| members_under(&tree, v, members)).collect();
+                assert_eq!(leaves, Vec::from_iter(0..members));
+                assert!(tree.children.iter().chain([&tree.top]).all(|group| group.len() <= FAN_IN));
+                assert!((0..members).all(|member| depth(&tree, member) <= members.ilog2() / 2));
+            }
+        }
+    }
+
+    #[test]
+    fn first_groups_stay_inside_a_cache() {
+        let domains: Vec<_> = (0..96).map(|i| [i / 6, i / 24, i / 48]).collect();
+        let tree = Tree::following(&domains);
+        assert_eq!(tree.children[1], Vec::from_iter(6..12));
+        let numa_domains: Vec<_> = tree.top.iter().map(|&v| members_under(&tree, v, 96).len()).collect();
+        assert_eq!(numa_domains, [24; 4]);
+    }
+}

@@ -1,0 +1,191 @@
+//! Views of users' buffers as bytes, which may overlap one another as `&[Cell<u8>]` may.
+//!
+//! A span is neither `Send` nor `Sync`, so its operations are safe: one thread at a time uses it.
+//! The few places that let another thread or MPI at a span argue for that themselves.
+#![allow(unsafe_code)]
+
+use bytemuck::Pod;
+use std::marker::PhantomData;
+use std::ops::Range;
+
+/// Bytes that stay valid for `'a`.
+#[derive(Clone, Copy)]
+pub(crate) struct Span<'a, const WRITABLE: bool> {
+    start: *mut u8,
+    len: usize,
+    borrow: PhantomData<&'a [u8]>,
+}
+
+/// Bytes that may be read.
+pub(crate) type Source<'a> = Span<'a, false>;
+/// Bytes that may be read and written.
+pub(crate) type Target<'a> = Span<'a, true>;
+
+impl<'a, const WRITABLE: bool> Span<'a, WRITABLE> {
+    pub const EMPTY: Self = Self { start: std::ptr::dangling_mut(), len: 0, borrow: PhantomData };
+
+    /// # Safety
+    /// The bytes are initialised and stay valid for `'a`. No reference to them is live, and no other
+    /// thread's access conflicts, while they are used through this span.
+    pub unsafe fn from_raw(start: *mut u8, len: usize) -> Self {
+        Self { start, len, borrow: PhantomData }
+    }
+
+    pub fn start(self) -> *mut u8 {
+        self.start
+    }
+
+    pub fn len(self) -> usize {
+        self.len
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.len == 0
+    }
+
+    /// Panics if `range` is out of bounds.
+    #[inline]
+    pub fn slice(self, range: Range<usize>) -> Self {
+        assert!(range.start <= range.end && range.end <= self.len, "access past the end of a buffer");
+        Self { start: self.start.wrapping_add(range.start), len: range.end - range.start, ..self }
+    }
+
+    /// The `index`-th run of `len` bytes.
+    #[inline]
+    pub fn block(self, index: usize, len: usize) -> Self {
+        self.slice(index * len..(index + 1) * len)
+    }
+
+    pub fn source(self) -> Source<'a> {
+        Span { start: self.start, len: self.len, borrow: PhantomData }
+    }
+
+    pub fn overlaps<const OTHER: bool>(self, other: Span<'_, OTHER>) -> bool {
+        self.start.addr() < other.start.addr() + other.len
+            && other.start.addr() < self.start.addr() + self.len
+    }
+
+    pub fn append_to(self, bytes: &mut Vec<u8>) {
+        // SAFETY: the bytes are valid, and `bytes` is borrowed mutably, so no span views it.
+        bytes.extend_from_slice(unsafe { std::slice::from_raw_parts(self.start, self.len) });
+    }
+}
+
+impl<'a> Source<'a> {
+    pub fn of<T: Pod>(values: &'a [T]) -> Self {
+        Self { start: values.as_ptr().cast_mut().cast(), len: size_of_val(values), borrow: PhantomData }
+    }
+}
+
+impl<'a> Target<'a> {
+    pub fn of_mut<T: Pod>(values: &'a mut [T]) -> Self {
+        Self { len: size_of_val(values), start: values.as_mut_ptr().cast(), borrow: PhantomData }
+    }
+
+    /// Overwrites all of this span. Panics if the lengths differ.
+    #[inline]
+    pub fn copy_from(self, source: Source<'_>) {
+        assert_eq!(self.len, source.len, "copy between buffers of different lengths");
+        if self.start != source.start && self.len != 0 {
+            // SAFETY: both are valid for this length, and `copy` allows overlap.
+            unsafe { std::ptr::copy(source.start, self.start, self.len) }
+        }
+    }
+
+    /// Overwrites this span with `pieces`, end to end.
+    #[inline]
+    pub fn fill_from(self, pieces: &[Source<'_>]) {
+        let mut at = 0;
+        for &piece in pieces {
+            self.slice(at..at + piece.len).copy_from(piece);
+            at += piece.len;
+        }
+    }
+
+    /// Sets this span to the combination of `operands`, from the left. It may be the same bytes as
+    /// one of the first two.
+    #[inline]
+    pub fn fold<'b>(self, mut operands: impl Iterator<Item = Source<'b>>, operator: &dyn Combine) {
+        let first = operands.next().expect("a reduction has an operand");
+        let Some(second) = operands.next() else { return self.copy_from(first) };
+        self.combine(first, second, operator);
+        operands.for_each(|next| self.combine(self.source(), next, operator));
+    }
+
+    /// Sets this span to `left ∘ right`. It may be the same bytes as one of them.
+    #[inline]
+    pub fn combine(self, left: Source<'_>, right: Source<'_>, operator: &dyn Combine) {
+        use std::slice::{from_raw_parts, from_raw_parts_mut};
+        assert!(self.len == left.len && self.len == right.len, "reduction of different lengths");
+        if self.is_empty() {
+            return;
+        }
+        let operand = |operand: Source<'_>| {
+            (operand.start != self.start).then(|| {
+                assert!(!self.overlaps(operand), "reduction of partly overlapping buffers");
+                // SAFETY: valid, and apart from the one span that is written.
+                unsafe { from_raw_parts(operand.start.cast_const(), operand.len) }
+            })
+        };
+        let operands = match (operand(left), operand(right)) {
+            (Some(left), Some(right)) => Operands::Both(left, right),
+            (Some(left), None) => Operands::Left(left),
+            (None, Some(right)) => Operands::Right(right),
+            (None, None) => panic!("reduction of a buffer with itself"),
+        };
+        // SAFETY: valid, and the only reference to these bytes. The operator holds no span.
+        operator.combine(unsafe { from_raw_parts_mut(self.start, self.len) }, operands);
+    }
+}
+
+/// Spreads `bytes` over `targets`, end to end. Panics unless the lengths add up.
+pub(crate) fn unpack(mut bytes: &[u8], targets: &[Target<'_>]) {
+    for target in targets {
+        let (piece, rest) = bytes.split_at(target.len);
+        target.copy_from(Source::of(piece));
+        bytes = rest;
+    }
+    assert!(bytes.is_empty(), "more bytes than their buffers hold");
+}
+
+pub(crate) fn total_len<const WRITABLE: bool>(spans: &[Span<'_, WRITABLE>]) -> usize {
+    spans.iter().map(|span| span.len).sum()
+}
+
+/// The operands that are not already in the result's buffer.
+pub(crate) enum Operands<'a> {
+    Both(&'a [u8], &'a [u8]),
+    Left(&'a [u8]),
+    Right(&'a [u8]),
+}
+
+/// A reduction operator with its element type erased.
+pub(crate) trait Combine {
+    /// Combines element by element. The buffers have one length, and any alignment.
+    fn combine(&self, result: &mut [u8], operands: Operands<'_>);
+}
+
+#[derive(Clone, Copy, Pod, bytemuck::Zeroable)]
+#[repr(C, align(64))]
+struct Line([u8; 64]);
+
+/// A reusable buffer that starts on a cache line.
+#[derive(Default)]
+pub(crate) struct Scratch(Vec<Line>);
+
+impl Scratch {
+    /// The first `len` bytes, growing if need be. Their contents are arbitrary.
+    #[inline]
+    pub fn take(&mut self, len: usize) -> Target<'_> {
+        let lines = len.div_ceil(size_of::<Line>());
+        if self.0.len() < lines {
+            self.0 = vec![Line([0; 64]); lines];
+        }
+        Target::of_mut(&mut self.0).slice(0..len)
+    }
+
+    #[inline]
+    pub fn view(&self, len: usize) -> Source<'_> {
+        Source::of(&self.0).slice(0..len)
+    }
+}

@@ -1,0 +1,133 @@
+//! The primitives under every lock-free protocol, so that loom can model-check the shipped code.
+
+pub(crate) use primitives::*;
+
+/// A mutex that stays usable after a panic: the poisoned world, not the lock, stops the job.
+#[derive(Default)]
+pub(crate) struct Mutex<T>(RawMutex<T>);
+
+impl<T> Mutex<T> {
+    pub fn new(value: T) -> Self {
+        Self(RawMutex::new(value))
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, T> {
+        self.0.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    }
+
+    pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
+        match self.0.try_lock() {
+            Ok(guard) => Some(guard),
+            Err(std::sync::TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
+            Err(std::sync::TryLockError::WouldBlock) => None,
+        }
+    }
+}
+
+#[cfg(not(loom))]
+mod primitives {
+    use rustix::thread::{MembarrierCommand, futex, membarrier};
+    pub(super) use std::sync::Mutex as RawMutex;
+    pub(crate) use std::sync::MutexGuard;
+    pub(crate) use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence};
+    pub(crate) use std::thread::yield_now;
+
+    /// `std`'s cell behind loom's interface, which sees each access.
+    #[derive(Default)]
+    #[repr(transparent)]
+    pub(crate) struct UnsafeCell<T>(std::cell::UnsafeCell<T>);
+
+    impl<T> UnsafeCell<T> {
+        pub fn new(value: T) -> Self {
+            Self(value.into())
+        }
+
+        #[inline(always)]
+        pub fn with<R>(&self, read: impl FnOnce(*const T) -> R) -> R {
+            read(self.0.get())
+        }
+
+        #[inline(always)]
+        pub fn with_mut<R>(&self, write: impl FnOnce(*mut T) -> R) -> R {
+            write(self.0.get())
+        }
+    }
+
+    /// Sleeps on an atomic word.
+    #[derive(Default)]
+    pub(crate) struct Futex {
+        pub word: AtomicU32,
+    }
+
+    impl Futex {
+        /// Sleeps if the word holds `expected`. May return early.
+        pub fn wait(&self, expected: u32) {
+            // Both errors, "the word changed" and "interrupted", mean "look again".
+            _ = futex::wait(&self.word, futex::Flags::PRIVATE, expected, None);
+        }
+
+        pub fn wake_all(&self) {
+            _ = futex::wake(&self.word, futex::Flags::PRIVATE, i32::MAX as u32);
+        }
+    }
+
+    /// Whether [`light_fence`] and [`heavy_fence`] work here; some sandboxes forbid them.
+    ///
+    /// The first call is quick only while the process has one thread.
+    pub(crate) fn enable_asymmetric_fences() -> bool {
+        membarrier(MembarrierCommand::RegisterPrivateExpedited).is_ok()
+    }
+
+    /// Free, and acts as a `SeqCst` fence towards a thread that runs [`heavy_fence`].
+    #[inline(always)]
+    pub(crate) fn light_fence() {
+        std::sync::atomic::compiler_fence(Ordering::SeqCst);
+    }
+
+    /// Makes every running thread of the process pass a full fence.
+    pub(crate) fn heavy_fence() {
+        membarrier(MembarrierCommand::PrivateExpedited).expect("the process registered for this");
+    }
+}
+
+#[cfg(loom)]
+mod primitives {
+    pub(crate) use loom::cell::UnsafeCell;
+    pub(super) use loom::sync::Mutex as RawMutex;
+    pub(crate) use loom::sync::MutexGuard;
+    pub(crate) use loom::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence};
+    pub(crate) use loom::thread::yield_now;
+
+    #[derive(Default)]
+    pub(crate) struct Futex {
+        pub word: AtomicU32,
+        kernel: super::Mutex<()>,
+        queue: loom::sync::Condvar,
+    }
+
+    impl Futex {
+        pub fn wait(&self, expected: u32) {
+            let kernel = self.kernel.lock();
+            if self.word.load(Ordering::Relaxed) == expected {
+                drop(self.queue.wait(kernel));
+            }
+        }
+
+        pub fn wake_all(&self) {
+            let _kernel = self.kernel.lock();
+            self.queue.notify_all();
+        }
+    }
+
+    pub(crate) fn enable_asymmetric_fences() -> bool {
+        true
+    }
+
+    pub(crate) fn light_fence() {
+        fence(Ordering::SeqCst);
+    }
+
+    pub(crate) fn heavy_fence() {
+        fence(Ordering::SeqCst);
+    }
+}

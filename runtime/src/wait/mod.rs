@@ -1,0 +1,148 @@
+//! How a node's threads wait, and how they stop when the job breaks.
+
+mod bells;
+mod panics;
+mod poison;
+
+pub(crate) use bells::{Bells, Sleeper};
+pub(crate) use panics::{as_image, unwinding_cause};
+pub(crate) use poison::Poison;
+
+use crate::error::Error;
+use crate::sync::yield_now;
+use std::cell::Cell;
+use std::fmt::Display;
+use std::task::Poll;
+
+/// Attempts before the first yield, when each image has a core: about 10 µs.
+const SPINS: u32 = 400;
+/// Yields that all images of a node may spend on one wait, which bounds its CPU time.
+const YIELDS_PER_NODE: usize = 40_000;
+/// One yield in so many also moves other images' work along.
+const ASSIST_PERIOD: u32 = 16;
+
+/// How hard an attempt should try.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Effort {
+    /// Look at the caller's own work, and skip what another thread has in hand.
+    Glance,
+    /// Also move along the rest of the node's work, which the caller may depend on.
+    Assist,
+    /// Also wait for locks: the caller sleeps next, so nothing may be skipped.
+    Thorough,
+}
+
+/// What all waiting threads of a node share.
+pub(crate) struct Waiters {
+    pub bells: Bells,
+    pub poison: Poison,
+    /// Whether threads outnumber the cores that they may use.
+    pub crowded: bool,
+    spins: u32,
+    yields: u32,
+}
+
+impl Waiters {
+    pub fn new(images: usize, crowded: bool, poison: Poison) -> Self {
+        let (spins, yields) = match (cfg!(loom), crowded) {
+            (true, _) => (0, 0),
+            (_, true) => (0, (YIELDS_PER_NODE / 4 / images).clamp(8, 1000)),
+            (_, false) => (SPINS, (YIELDS_PER_NODE / images).clamp(8, 2000)),
+        };
+        Self { bells: Bells::new(images), poison, crowded, spins, yields: yields as u32 }
+    }
+
+    /// The one wait: repeats `attempt` for `image`, spinning, then yielding, then asleep.
+    ///
+    /// Whoever enables `attempt` must then ring the image's bell. Unwinds if the job has failed.
+    #[inline]
+    pub fn wait<T>(&self, image: usize, what: &dyn Display, mut attempt: impl FnMut(Effort) -> Poll<T>) -> T {
+        let mut failures = 0;
+        let mut effort = Effort::Glance;
+        let mut nap = None;
+        loop {
+            if let Poll::Ready(value) = attempt(effort) {
+                return value;
+            }
+            self.poison.check();
+            failures += 1;
+            if failures <= self.spins {
+                std::hint::spin_loop();
+            } else {
+                effort = self.back_off(image, what, &mut failures, &mut nap);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn back_off<'a>(
+        &'a self,
+        image: usize,
+        what: &dyn Display,
+        failures: &mut u32,
+        nap: &mut Option<bells::Nap<'a>>,
+    ) -> Effort {
+        let yields = *failures - self.spins;
+        if yields <= self.yields {
+            yield_now();
+            return if yields.is_multiple_of(ASSIST_PERIOD) { Effort::Assist } else { Effort::Glance };
+        }
+        match nap.take() {
+            None => {
+                *nap = Some(self.bells.prepare(image));
+                Effort::Thorough
+            }
+            Some(nap) => {
+                nap.sleep(what);
+                *failures = 0;
+                Effort::Assist
+            }
+        }
+    }
+
+    /// Backs off as far as a call that must not block can, since callers loop on it.
+    pub fn after_failed_test(&self) -> Effort {
+        thread_local!(static FAILURES: Cell<u32> = const { Cell::new(0) });
+        self.poison.check();
+        if self.crowded {
+            yield_now();
+        }
+        FAILURES.set(FAILURES.get().wrapping_add(1));
+        let period = if self.crowded { ASSIST_PERIOD } else { SPINS };
+        if FAILURES.get().is_multiple_of(period) { Effort::Assist } else { Effort::Glance }
+    }
+
+    /// Fails the job if the result is dropped: for work that must not be left half done.
+    #[inline]
+    pub fn tripwire(&self) -> Tripwire<'_> {
+        Tripwire(self)
+    }
+
+    /// Marks the job as failed and wakes everyone to see it. See [`Poison::set`].
+    pub fn spoil(&self, cause: Error) {
+        self.poison.set(cause);
+        self.bells.ring_all();
+    }
+
+    /// Ends the job for `cause`, unless it has failed already, and unwinds.
+    #[cold]
+    pub fn fail(&self, cause: Error) -> ! {
+        self.spoil(cause);
+        self.poison.unwind()
+    }
+}
+
+pub(crate) struct Tripwire<'a>(&'a Waiters);
+
+impl Tripwire<'_> {
+    #[inline]
+    pub fn disarm(self) {
+        std::mem::forget(self);
+    }
+}
+
+impl Drop for Tripwire<'_> {
+    fn drop(&mut self) {
+        self.0.spoil(unwinding_cause());
+    }
+}
