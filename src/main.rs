@@ -1,5 +1,57 @@
 //! The `parweave` command.
 
+mod launcher;
 mod layout;
+mod topology;
 
-fn main() {}
+use std::ffi::OsString;
+use std::io;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use layout::Layout;
+
+/// Launches, inspects and benchmarks parweave programs.
+#[derive(Parser)]
+#[command(name = "parweave", version)]
+enum Command {
+    /// Start a program on the nodes of a job, and exit with the job's status
+    Run {
+        /// The program, and its arguments
+        #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+        command: Vec<OsString>,
+        #[command(flatten)]
+        layout: Layout,
+    },
+    /// Show this host's cores, and where a layout's images would run
+    Topology {
+        /// How to print it
+        #[arg(long, value_enum, ignore_case = true, default_value_t)]
+        format: topology::Format,
+        #[command(flatten)]
+        layout: Layout,
+    },
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Run { command, layout } => {
+            launcher::become_job(&layout, &command, None).map(|never| match never {})
+        }
+        Command::Topology { format, layout } => topology::print(&layout, format),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("parweave: {error:#}");
+            error.downcast_ref().map_or(ExitCode::FAILURE, launcher::CannotStart::exit_code)
+        }
+    }
+}
+
+/// A reader such as `head` has seen enough.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}

@@ -104,3 +104,15 @@ fn a_list_of_counts_must_match_the_nodes() {
     assert_eq!(config.images_on(2, 3), Ok(Some(2)));
     assert!(config.images_on(0, 2).unwrap_err().to_string().contains("lists 3 nodes, but the job has 2"));
 }
+
+#[test]
+fn the_manual_lists_every_setting_as_declared() {
+    let manual =
+        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/placement.md")).unwrap();
+    let row = |setting: &super::declared::Setting| {
+        let (flag, variable, default) = (setting.flag, setting.variable, setting.default_text());
+        format!("| `--{flag}` | `{variable}` | `{default}` | {} |\n", setting.help)
+    };
+    let table: String = SETTINGS.iter().map(row).collect();
+    assert!(manual.contains(&table), "the table of settings in docs/placement.md should read:\n{table}");
+}

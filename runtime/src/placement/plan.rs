@@ -7,7 +7,7 @@ use super::arrange::{Share, arrange};
 use super::pool::{Pool, cpus_of, pools};
 use super::{Allowance, Core, Topology, affinity};
 use crate::config::{Config, MAX_IMAGES, Pin};
-use crate::error::Error;
+use crate::error::{Error, ErrorKind};
 
 /// Where one image runs. An image that spans several caches, NUMA domains or packages counts as
 /// being in those of its first CPU.
@@ -74,8 +74,14 @@ pub(crate) fn plan(config: &Config, host: &[Allowance], me: usize) -> Result<Pla
 ///
 /// # Errors
 ///
-/// If a setting is past its limit, or names a CPU that the calling thread may not use.
+/// If `nodes` is 0 or above 1024, or a setting is past its limit or names a CPU that the calling
+/// thread may not use.
 pub fn preview_placement(config: &Config, nodes: usize) -> Result<Vec<Vec<Place>>, Error> {
+    const MAX_NODES: usize = 1024;
+    if !(1..=MAX_NODES).contains(&nodes) {
+        let text = format!("--nodes {nodes}: one host takes from 1 to {MAX_NODES} nodes");
+        return Err(Error::new(ErrorKind::Setting, text));
+    }
     config.validate()?;
     let host = (0..nodes).map(|node| Allowance::read(config, node, nodes)).collect::<Result<Vec<_>, _>>()?;
     let plans = HostPlan::new(Topology::of_host(), config, &host)?;

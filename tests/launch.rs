@@ -1,0 +1,153 @@
+//! `parweave run`: the jobs that it starts, how they end, and what it refuses.
+
+mod probing;
+
+use probing::{Outcome, command, run};
+
+#[test]
+fn one_node_needs_no_launcher() {
+    assert_eq!(run("parweave run --launcher /nonexistent probe").images(), "0:a 0:b");
+    assert_eq!(run("parweave run probe --status 7").status, Some(7));
+}
+
+#[test]
+fn a_program_that_cannot_start_gives_a_shells_status() {
+    assert_eq!(run("parweave run /nonexistent").status, Some(127));
+    assert_eq!(run("parweave run ./Cargo.toml").status, Some(126));
+}
+
+#[test]
+fn a_flag_beats_its_variable_and_an_empty_variable_is_unset() {
+    let with = |rest: &str| run(&format!("env PARWEAVE_PIN= PARWEAVE_THREADS_PER_NODE={rest}")).images();
+    assert_eq!(with("1 parweave run probe"), "0:a");
+    assert_eq!(with("1 parweave run --threads-per-node auto probe"), "0:a 0:b");
+    assert_eq!(with(" parweave run probe"), "0:a 0:b");
+    assert_eq!(with(" probe"), "0:a 0:b");
+}
+
+#[test]
+fn absurd_settings_are_refused_with_their_limits() {
+    for (line, words) in [
+        ("env PARWEAVE_THREADS_PER_NODE=0 probe", ["PARWEAVE_THREADS_PER_NODE", "4096"]),
+        ("env PARWEAVE_PIN=9999 probe", ["PARWEAVE_PIN", "1023"]),
+        ("env PARWEAVE_STACK_SIZE=99999999999T probe", ["PARWEAVE_STACK_SIZE", "64GiB"]),
+        ("env PARWEAVE_THREADS_PER_NODE=1,2 probe", ["lists 2 nodes", "has 1"]),
+        ("parweave run --threads-per-node 1000000000 probe", ["--threads-per-node", "4096"]),
+        ("parweave run --nodes 0 probe", ["--nodes", "1048576"]),
+        ("parweave run --nodes 3 --threads-per-node 1,2 probe", ["lists 2 nodes", "--nodes is 3"]),
+        ("parweave run --hosts alpha,,beta probe", ["--hosts", "host names"]),
+        ("parweave run --nodes 2 --launcher true probe", ["true", "launcher"]),
+        ("parweave topology --nodes 5000", ["--nodes", "1024"]),
+    ] {
+        run(line).assert_refused(&words);
+    }
+}
+
+#[test]
+fn srun_starts_the_nodes_inside_an_allocation() {
+    let path = format!("{}/tests/probing:{}", env!("CARGO_MANIFEST_DIR"), std::env::var("PATH").unwrap());
+    let mut job = command("parweave run --nodes 4 --threads-per-node 3 --hosts x,y solver -n 1");
+    let expected = "threads=3 -n 4 --cpu-bind=none --kill-on-bad-exit=1 --export=ALL --overcommit \
+                    --nodes 2 --nodelist x,y solver -n 1\n";
+    assert_eq!(Outcome::of(job.env("PATH", path).env("SLURM_JOB_ID", "7")).stdout, expected);
+}
+
+#[test]
+fn under_a_launcher_the_node_count_must_not_contradict_it() {
+    run("env PMI_SIZE=2 parweave run --nodes 3 true").assert_refused(&["3 nodes", "started 2"]);
+    assert_eq!(run("env PMI_SIZE=2 parweave run --nodes 2 echo once").stdout, "once\n");
+}
+
+#[cfg(not(feature = "mpi"))]
+#[test]
+fn a_build_without_mpi_refuses_to_be_one_of_several_nodes() {
+    run("env PMI_SIZE=2 PMI_RANK=1 probe").assert_refused(&["MPI"]);
+    run("parweave bench barrier --nodes 2").assert_refused(&["MPI"]);
+}
+
+#[cfg(feature = "mpi")]
+mod several_nodes {
+    use std::io::{BufRead, BufReader};
+    use std::process::Stdio;
+    use std::time::{Duration, Instant};
+
+    use procfs::process::{Process, all_processes};
+    use rustix::process::{Pid, Signal, kill_process};
+
+    use super::*;
+
+    #[test]
+    fn nodes_may_outnumber_cores_and_differ_in_threads() {
+        assert_eq!(run("parweave run --nodes 4 probe").images(), "0:a 1:a 2:b 3:b");
+        assert_eq!(run("parweave run --threads-per-node 3,1 probe").images(), "0:a 0:a 0:b 1:b");
+    }
+
+    #[test]
+    fn one_nodes_exit_status_is_the_jobs() {
+        assert_eq!(run("parweave run --nodes 2 probe --status 7").status, Some(7));
+    }
+
+    #[test]
+    fn arguments_arrive_as_typed() {
+        let mut job = command("parweave run --nodes 2 printf [%s][%s][%s][%s]\\n");
+        let outcome = Outcome::of(job.args(["two words", "", "$HOME;*'", "--nodes"]));
+        assert_eq!(outcome.stdout, "[two words][][$HOME;*'][--nodes]\n".repeat(2));
+        run("parweave run --nodes 2 echo a : echo b").assert_refused(&["\":\""]);
+    }
+
+    #[test]
+    fn settings_reach_another_host() {
+        // The script gives its hosts CPUs 0 and 1.
+        let line = "as-root scripts/two-hosts parweave run --hosts alpha,beta --threads-per-node 1,2,3 probe";
+        let outcome = run(line);
+        let nodes: String = outcome.images().split(' ').map(|image| &image[..1]).collect();
+        assert_eq!(nodes, "011222");
+        assert_eq!(outcome.stdout.matches("node 2 cpus 1\n").count(), 3, "{outcome:#?}");
+    }
+
+    fn descendants(ancestor: i32) -> Vec<Process> {
+        let is_child = |process: &Process| process.stat().is_ok_and(|stat| stat.ppid == ancestor);
+        let children = all_processes().unwrap().flatten().filter(is_child);
+        children.flat_map(|child| descendants(child.pid).into_iter().chain([child])).collect()
+    }
+
+    /// Signals the process that `victim` picks, given the launcher and the nodes of a running job.
+    fn assert_signal_ends_job(signal: Signal, victim: fn(i32, &[i32]) -> i32) {
+        let mut job =
+            command("parweave run --nodes 2 probe --linger 100").stdout(Stdio::piped()).spawn().unwrap();
+        let mut lines = BufReader::new(job.stdout.take().unwrap()).lines();
+        assert_eq!(lines.by_ref().take(2).count(), 2);
+        let launcher = i32::try_from(job.id()).unwrap();
+        let processes = descendants(launcher);
+        let nodes: Vec<i32> = processes
+            .iter()
+            .filter(|node| node.stat().unwrap().comm == "probe")
+            .map(|node| node.pid)
+            .collect();
+        assert_eq!(nodes.len(), 2);
+
+        kill_process(Pid::from_raw(victim(launcher, &nodes)).unwrap(), signal).unwrap();
+        let deadline = Instant::now() + Duration::from_secs(20);
+        let is_alive = |process: &Process| process.stat().is_ok_and(|stat| stat.state != 'Z');
+        while processes.iter().any(is_alive) {
+            assert!(Instant::now() < deadline, "a process outlived the job");
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        assert!(!job.wait().unwrap().success());
+    }
+
+    #[test]
+    fn ctrl_c_ends_the_job() {
+        assert_signal_ends_job(Signal::INT, |launcher, _| launcher);
+    }
+
+    #[test]
+    fn sigterm_ends_the_job() {
+        assert_signal_ends_job(Signal::TERM, |launcher, _| launcher);
+    }
+
+    #[test]
+    fn a_killed_node_ends_the_job() {
+        assert_signal_ends_job(Signal::KILL, |_, nodes| nodes[1]);
+    }
+}
