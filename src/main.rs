@@ -1,5 +1,6 @@
 //! The `parweave` command.
 
+mod bench;
 mod launcher;
 mod layout;
 mod topology;
@@ -24,6 +25,9 @@ enum Command {
         #[command(flatten)]
         layout: Layout,
     },
+    /// Check the runtime and time it
+    #[command(subcommand, subcommand_value_name = "SUITE", subcommand_help_heading = "Suites")]
+    Bench(bench::Suite),
     /// Show this host's cores, and where a layout's images would run
     Topology {
         /// How to print it
@@ -39,6 +43,7 @@ fn main() -> ExitCode {
         Command::Run { command, layout } => {
             launcher::become_job(&layout, &command, None).map(|never| match never {})
         }
+        Command::Bench(suite) => run_suite(&suite),
         Command::Topology { format, layout } => topology::print(&layout, format),
     };
     match outcome {
@@ -49,6 +54,16 @@ fn main() -> ExitCode {
             error.downcast_ref().map_or(ExitCode::FAILURE, launcher::CannotStart::exit_code)
         }
     }
+}
+
+/// Runs the suite here, or else has a launcher run this same command line on every node.
+fn run_suite(suite: &bench::Suite) -> anyhow::Result<()> {
+    if !launcher::is_needed(suite.layout())? {
+        return suite.run();
+    }
+    let program = std::env::current_exe()?.into_os_string();
+    let words: Vec<OsString> = std::iter::once(program).chain(std::env::args_os().skip(1)).collect();
+    match launcher::become_job(suite.layout(), &words, bench::progress_variable())? {}
 }
 
 /// A reader such as `head` has seen enough.

@@ -1,0 +1,118 @@
+//! `parweave bench yardstick`: the work on which parweave is compared with MPI.
+//!
+//! The MPI peer does the same, step for step. A change to the steps, sizes or batching here makes the
+//! comparison meaningless unless the peer changes too.
+
+mod cases;
+
+use anyhow::{Result, ensure};
+use clap::builder::PossibleValuesParser;
+use serde::Serialize;
+
+use super::harness::{Benchmark, Harness, MemoryLimit, Options, slowest_seconds};
+use super::units::{format_bytes, parse_bytes, round_to};
+use cases::{CASES, Case, Work};
+
+const BATCHES: usize = 9;
+const LEAST_BATCH_SECONDS: f64 = 0.003;
+
+#[derive(clap::Args)]
+pub struct Yardstick {
+    /// The cases to run [default: all]
+    #[arg(value_name = "CASE", value_parser = PossibleValuesParser::new(CASES.iter().map(|case| case.name)))]
+    cases: Vec<String>,
+
+    /// Leave out the sizes above this
+    #[arg(long, value_name = "SIZE", default_value = "4MiB")]
+    #[arg(value_parser = parse_bytes::<8>, allow_negative_numbers = true)]
+    max_bytes: usize,
+
+    #[command(flatten)]
+    memory: MemoryLimit,
+
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Serialize)]
+struct Timing {
+    case: &'static str,
+    bytes: usize,
+    ns: f64,
+}
+
+/// One case at one size.
+struct Cell {
+    case: &'static Case,
+    bytes: usize,
+    /// What the source and the result must each hold.
+    buffer_bytes: usize,
+}
+
+impl Benchmark for Yardstick {
+    fn name(&self) -> &'static str {
+        "yardstick"
+    }
+
+    fn options(&self) -> &Options {
+        &self.options
+    }
+
+    fn run(&self, harness: &mut Harness) -> Result<()> {
+        let cells = self.cells_that_fit(harness)?;
+        let buffer_bytes = cells.iter().map(|cell| cell.buffer_bytes).max().unwrap_or(0);
+        let mut work = harness.agree(Work::new(harness.image.world(), buffer_bytes))?;
+        harness.report.table_line(format_args!("\n{:10} {:>8} {:>12}", "case", "size", "ns"));
+        harness.report.expect_steps(cells.len());
+        for Cell { case, bytes, .. } in cells {
+            let (name, size) = (case.name, format_bytes(bytes));
+            harness.report.begin_step(format_args!("{name} {size}"));
+            let ns = median_ns(&mut work, case, bytes);
+            harness.agree((case.check)(&mut work, bytes))?;
+            harness.report.record(&Timing { case: name, bytes, ns: round_to(ns, 1) });
+            harness.report.table_line(format_args!("{name:10} {size:>8} {ns:12.1}"));
+        }
+        Ok(())
+    }
+}
+
+impl Yardstick {
+    fn cells_that_fit(&self, harness: &mut Harness) -> Result<Vec<Cell>> {
+        let world = harness.image.world();
+        let budget = self.memory.per_image(world);
+        let (fitting, too_large): (Vec<_>, Vec<_>) =
+            self.cells(world.size()).partition(|cell| 2 * cell.buffer_bytes <= budget);
+        ensure!(!fitting.is_empty(), "no size fits in {} of memory for each image", format_bytes(budget));
+        if let Some(bytes) = too_large.iter().map(|cell| cell.bytes).min() {
+            harness
+                .report
+                .warn(format_args!("short of memory: leaving out sizes from {}", format_bytes(bytes)));
+        }
+        Ok(fitting)
+    }
+
+    fn cells(&self, images: usize) -> impl Iterator<Item = Cell> {
+        let is_wanted =
+            |case: &&Case| self.cases.is_empty() || self.cases.iter().any(|name| name == case.name);
+        CASES.iter().filter(is_wanted).flat_map(move |case| {
+            let sizes = case.sizes.iter().filter(|&&bytes| bytes <= self.max_bytes);
+            sizes.map(move |&bytes| Cell { case, bytes, buffer_bytes: bytes * (case.buffer_blocks)(images) })
+        })
+    }
+}
+
+/// The median, over the batches, of the slowest image's mean time for an operation.
+fn median_ns(work: &mut Work, case: &Case, bytes: usize) -> f64 {
+    let world = work.world;
+    let mut batch_seconds =
+        |steps: usize| slowest_seconds(world, || (0..steps).for_each(|step| (case.step)(work, bytes, step)));
+    let mut steps = 2 * world.size();
+    // The first batch only warms up: it could be slow enough to end the doubling too soon.
+    batch_seconds(steps);
+    while batch_seconds(steps) < LEAST_BATCH_SECONDS {
+        steps *= 2;
+    }
+    let mut seconds: [f64; BATCHES] = std::array::from_fn(|_| batch_seconds(steps));
+    seconds.sort_by(f64::total_cmp);
+    seconds[BATCHES / 2] / (steps * case.operations_per_step) as f64 * 1e9
+}

@@ -1,0 +1,192 @@
+//! `parweave bench`, run as a user runs it.
+
+#[allow(dead_code, reason = "the helpers for the probe program are not needed here")]
+mod probing;
+
+use std::process::Command;
+
+use probing::Outcome;
+use serde_json::Value;
+
+const OPERATIONS: [&str; 7] =
+    ["broadcast", "scatter", "gather", "gather_all", "exchange", "reduce", "reduce_all"];
+const BARRIER_KINDS: [&str; 7] = ["named", "anonymous", "mixed", "unnamed", "team", "non_blocking", "node"];
+
+fn layouts() -> Vec<&'static str> {
+    let mut layouts = vec!["--threads-per-node 1", "--threads-per-node 3"];
+    if cfg!(feature = "mpi") {
+        layouts.extend(["--nodes 2 --threads-per-node 2", "--nodes 2 --threads-per-node 2 --flat"]);
+    }
+    layouts
+}
+
+fn command(arguments: &str) -> Command {
+    probing::command(&format!("parweave bench {arguments}"))
+}
+
+fn run(arguments: &str) -> Outcome {
+    Outcome::of(&mut command(arguments))
+}
+
+/// The standard output and standard error of a run that must succeed.
+fn succeed(arguments: &str) -> (String, String) {
+    let Outcome { status, stdout, stderr } = run(arguments);
+    assert_eq!(status, Some(0), "{arguments}\n{stdout}\n{stderr}");
+    assert!(!stdout.contains('\x1b') && !stderr.contains('\x1b'), "{arguments}: drew a bar on a pipe");
+    (stdout, stderr)
+}
+
+/// The fields of each CSV row, after checking the header.
+fn csv_rows(arguments: &str, header: &str) -> Vec<Vec<String>> {
+    let (stdout, _) = succeed(&format!("{arguments} --format csv"));
+    let mut lines = stdout.lines();
+    assert_eq!(lines.next(), Some(header), "{arguments}");
+    lines.map(|line| line.split(',').map(str::to_owned).collect()).collect()
+}
+
+fn json(arguments: &str) -> Value {
+    serde_json::from_str(&succeed(&format!("{arguments} --format json")).0).unwrap()
+}
+
+fn is_time(field: &str) -> bool {
+    field.parse::<f64>().is_ok_and(|time| time.is_finite() && time > 0.0)
+}
+
+#[test]
+fn collectives_time_every_operation_size_and_section() {
+    let header = "section,entry,exit,operation,bytes,serial_us,overlapped_us";
+    let sections = "A,no,no B,no,my C,no,all D,my,no E,my,my F,my,all G,all,no H,all,my I,all,all";
+    let mut expected = Vec::new();
+    for section in sections.split(' ') {
+        for bytes in [4, 512, 65536] {
+            expected.extend(OPERATIONS.map(|operation| format!("{section},{operation},{bytes}")));
+        }
+    }
+    for layout in layouts() {
+        let work = "--max-bytes 64k --growth 128 --rounds 1 --calls 2 --iterations 3";
+        let rows = csv_rows(&format!("collectives {work} {layout}"), header);
+        assert_eq!(rows.iter().map(|row| row[..5].join(",")).collect::<Vec<_>>(), expected, "{layout}");
+        assert!(rows.iter().all(|row| is_time(&row[5]) && is_time(&row[6])), "{layout}: {rows:?}");
+    }
+}
+
+#[test]
+fn the_collectives_table_is_abridged_only_for_several_sections() {
+    let count = |options: &str| {
+        let (table, _) =
+            succeed(&format!("collectives --threads-per-node 2 --max-bytes 64 --calls 2 {options}"));
+        let rows = table.lines().filter(|line| line.matches('/').count() == OPERATIONS.len());
+        (table.matches("PASS").count(), rows.count())
+    };
+    assert_eq!(count("--sections ai"), (2, 6));
+    assert_eq!(count("--sections ai --all-sizes"), (2, 10));
+    assert_eq!(count("--sections E"), (1, 5));
+    assert_eq!(count("--iterations 0"), (9, 0));
+}
+
+#[test]
+fn untimed_collectives_have_null_times_in_json() {
+    let report = json("collectives --threads-per-node 2 --sections B --max-bytes 4 --iterations 0");
+    let results = OPERATIONS.map(|operation| {
+        serde_json::json!({"section": "B", "entry": "no", "exit": "my", "operation": operation, "bytes": 4,
+            "serial_us": null, "overlapped_us": null})
+    });
+    let expected = serde_json::json!({"suite": "collectives", "nodes": 1, "images": 2, "passed": true, "results": results});
+    assert_eq!(report, expected);
+}
+
+#[test]
+fn a_memory_shortage_shrinks_the_work_and_says_so() {
+    let collectives = "collectives --threads-per-node 2 --sections E --max-bytes 1k --iterations 0";
+    for (arguments, warning) in [
+        (
+            format!("{collectives} --memory-limit 200k"),
+            "9 sizes up to 1 KiB, each checked in 4 rounds of 25 calls",
+        ),
+        (
+            format!("{collectives} --memory-limit 2k"),
+            "7 sizes up to 256 B, each checked in 100 rounds of 1 call",
+        ),
+        ("yardstick gather --threads-per-node 2 --memory-limit 1k".into(), "leaving out sizes from 512 B"),
+    ] {
+        let (_, stderr) = succeed(&arguments);
+        assert!(stderr.contains(warning), "{arguments}: {stderr}");
+    }
+}
+
+#[test]
+fn a_failed_run_exits_non_zero_and_says_so_in_json() {
+    for layout in layouts() {
+        let outcome = run(&format!("collectives --memory-limit 7 --format json {layout}"));
+        assert!(outcome.status == Some(1) && outcome.stderr.contains("no size fits"), "{outcome:#?}");
+        assert_eq!(serde_json::from_str::<Value>(&outcome.stdout).unwrap()["passed"], false);
+    }
+}
+
+#[test]
+fn results_that_cannot_be_written_fail_the_run() {
+    let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
+    let outcome = Outcome::of(command("barrier --threads-per-node 2").stdout(full));
+    assert!(outcome.status == Some(1) && outcome.stderr.contains("cannot print the results"), "{outcome:#?}");
+}
+
+#[test]
+fn a_terminal_gets_a_progress_bar_even_through_a_launcher() {
+    for layout in layouts() {
+        let line = format!("stty cols 100 rows 24; \"$PROGRAM\" bench barrier --iterations 50 {layout}");
+        let mut terminal = probing::command("script --quiet --return /dev/null --command");
+        terminal.arg(line).env("PROGRAM", env!("CARGO_BIN_EXE_parweave")).env("TERM", "xterm");
+        let outcome = Outcome::of(&mut terminal);
+        assert!(outcome.status == Some(0) && outcome.stdout.contains("]   0%"), "{layout}: {outcome:#?}");
+    }
+}
+
+#[test]
+fn barrier_times_every_kind_in_every_manner() {
+    for layout in layouts() {
+        for manner in ["", "--try", "--blocking"] {
+            let arguments = format!("barrier --iterations 50 {manner} {layout}");
+            let rows = csv_rows(&arguments, "kind,iterations,total_seconds,mean_us");
+            assert_eq!(rows.iter().map(|row| &row[0]).collect::<Vec<_>>(), BARRIER_KINDS, "{arguments}");
+            assert!(rows.iter().all(|row| row[1] == "50" && is_time(&row[3])), "{arguments}: {rows:?}");
+        }
+    }
+}
+
+#[test]
+fn yardstick_prints_the_rows_of_its_mpi_peer() {
+    let sized = OPERATIONS.iter().flat_map(|case| [format!("{case},8"), format!("{case},64")]);
+    let expected: Vec<_> = std::iter::once("barrier,0".to_owned()).chain(sized).collect();
+    for layout in layouts() {
+        let rows = csv_rows(&format!("yardstick --max-bytes 100 {layout}"), "case,bytes,ns");
+        assert_eq!(rows.iter().map(|row| row[..2].join(",")).collect::<Vec<_>>(), expected, "{layout}");
+        assert!(rows.iter().all(|row| is_time(&row[2])), "{layout}: {rows:?}");
+    }
+}
+
+#[test]
+fn yardstick_runs_only_the_cases_named() {
+    let report = json("yardstick reduce_all barrier --threads-per-node 2 --max-bytes 8");
+    let cases: Vec<_> = report["results"].as_array().unwrap().iter().map(|result| &result["case"]).collect();
+    assert_eq!(cases, ["barrier", "reduce_all"]);
+}
+
+#[test]
+fn bad_arguments_are_refused_once_before_any_launch() {
+    for (arguments, complaint) in [
+        ("collectives --growth 1", "a number above 1"),
+        ("collectives --growth nan", "a number above 1"),
+        ("collectives --sections AJ", "letters from A to I"),
+        ("collectives --max-bytes 3", "the least size is 4 B"),
+        ("collectives --max-bytes lots", "a size such as"),
+        ("collectives --rounds 0", "a whole number from 1"),
+        ("collectives --iterations -1", "a whole number from 0"),
+        ("barrier --iterations -5", "a whole number from 1"),
+        ("barrier --try --blocking", "cannot be used with"),
+        ("barrier --format xml", "possible values: table, csv, json"),
+        ("yardstick allreduce", "possible values: barrier, broadcast"),
+    ] {
+        let Outcome { status, stderr, .. } = run(&format!("{arguments} --nodes 2"));
+        assert_eq!((status, stderr.matches(complaint).count()), (Some(2), 1), "{arguments}: {stderr}");
+    }
+}
