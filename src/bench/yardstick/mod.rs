@@ -15,6 +15,8 @@ use cases::{CASES, Case, Work};
 
 const BATCHES: usize = 9;
 const LEAST_BATCH_SECONDS: f64 = 0.003;
+/// Unless asked for more, the most that one exchange moves in all. It keeps a default run short.
+const DEFAULT_EXCHANGE_BYTES: usize = 64 << 20;
 
 #[derive(clap::Args)]
 pub struct Yardstick {
@@ -22,10 +24,9 @@ pub struct Yardstick {
     #[arg(value_name = "CASE", value_parser = PossibleValuesParser::new(CASES.iter().map(|case| case.name)))]
     cases: Vec<String>,
 
-    /// Leave out the sizes above this
-    #[arg(long, value_name = "SIZE", default_value = "4MiB")]
-    #[arg(value_parser = parse_bytes::<8>, allow_negative_numbers = true)]
-    max_bytes: usize,
+    /// Leave out the sizes above this [default: 4MiB, less above 4 images]
+    #[arg(long, value_name = "SIZE", value_parser = parse_bytes::<8>, allow_negative_numbers = true)]
+    max_bytes: Option<usize>,
 
     #[command(flatten)]
     memory: MemoryLimit,
@@ -92,10 +93,11 @@ impl Yardstick {
     }
 
     fn cells(&self, images: usize) -> impl Iterator<Item = Cell> {
+        let max_bytes = self.max_bytes.unwrap_or((DEFAULT_EXCHANGE_BYTES / images / images).max(8));
         let is_wanted =
             |case: &&Case| self.cases.is_empty() || self.cases.iter().any(|name| name == case.name);
         CASES.iter().filter(is_wanted).flat_map(move |case| {
-            let sizes = case.sizes.iter().filter(|&&bytes| bytes <= self.max_bytes);
+            let sizes = case.sizes.iter().filter(move |&&bytes| bytes <= max_bytes);
             sizes.map(move |&bytes| Cell { case, bytes, buffer_bytes: bytes * (case.buffer_blocks)(images) })
         })
     }
@@ -115,4 +117,29 @@ fn median_ns(work: &mut Work, case: &Case, bytes: usize) -> f64 {
     let mut seconds: [f64; BATCHES] = std::array::from_fn(|_| batch_seconds(steps));
     seconds.sort_by(f64::total_cmp);
     seconds[BATCHES / 2] / (steps * case.operations_per_step) as f64 * 1e9
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    #[derive(Parser)]
+    struct Command {
+        #[command(flatten)]
+        suite: Yardstick,
+    }
+
+    #[test]
+    fn the_largest_size_falls_with_the_images_unless_it_is_given() {
+        let largest = |words: &[&str], images| {
+            Command::parse_from(words).suite.cells(images).map(|cell| cell.bytes).max().unwrap()
+        };
+        assert_eq!(
+            [4, 8, 64, 100_000].map(|images| largest(&["yardstick"], images)),
+            [4 << 20, 256 << 10, 4 << 10, 8]
+        );
+        assert_eq!(largest(&["yardstick", "--max-bytes", "4M"], 64), 4 << 20);
+    }
 }
