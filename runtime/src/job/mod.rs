@@ -57,7 +57,7 @@ fn run_job<R: Send>(
     fabric: Option<Fabric>,
     body: impl Fn(&Image) -> R + Sync,
 ) -> Result<Vec<R>, Error> {
-    let job = Job::new(config, fabric, Location::caller())?;
+    let job = Job::new(config, fabric.as_ref(), Location::caller())?;
     let results = thread::scope(|scope| {
         let (job, body) = (&job, &body);
         let spawn = |image| {
@@ -73,7 +73,7 @@ fn run_job<R: Send>(
         stop_helper.into_iter().for_each(|stop| stop());
         Vec::from_iter(images.into_iter().filter_map(|image| image.join().ok().flatten()))
     });
-    job.runtime.network.iter().for_each(Network::drain);
+    job.runtime.network.iter().for_each(Network::close);
     job.runtime.waiters.poison.cause().map_or(Ok(results), Err)
 }
 
@@ -91,10 +91,14 @@ struct Job {
 }
 
 impl Job {
-    fn new(config: &Config, fabric: Option<Fabric>, site: &'static Location<'static>) -> Result<Self, Error> {
-        let (plan, images_per_node) = startup::agree(config, fabric.as_ref())?;
+    fn new(
+        config: &Config,
+        fabric: Option<&Fabric>,
+        site: &'static Location<'static>,
+    ) -> Result<Self, Error> {
+        let (plan, images_per_node) = startup::agree(config, fabric)?;
         plan.notes.iter().for_each(|note| eprintln!("parweave: {note}"));
-        let node = fabric.as_ref().map_or(0, Fabric::node);
+        let node = fabric.map_or(0, Fabric::node);
         let waiters = Arc::new(Waiters::new(plan.images.len(), plan.crowded, Poison::new(fabric.is_some())));
         let widest = images_per_node.iter().copied().max().unwrap_or(1);
         let network = fabric.map(|fabric| Network::open(fabric, widest, waiters.clone()));

@@ -5,7 +5,7 @@
 
 use super::report::Report;
 use crate::error::{Error, ErrorKind};
-use crate::network::{Network, Notice};
+use crate::network::{Fabric, Network, Notice};
 use crate::node::Board;
 use crate::progress::Runtime;
 use crate::wait::Sleeper;
@@ -149,7 +149,7 @@ impl<'a> Supervisor<'a> {
                 poll_for(network, GRACE);
             }
             eprintln!("parweave: {cause}");
-            network.fabric.abort();
+            Fabric::abort();
         }
         self.runtime.waiters.bells.ring_all();
         let (mut left, mut since) = (usize::MAX, Instant::now());

@@ -1,6 +1,6 @@
 //! One communicator, with the transfers under way on it.
 //!
-//! MPI keeps pointers to these buffers. They stay valid because a lane is dropped only when idle,
+//! MPI keeps pointers to these buffers. They stay valid because a lane is closed before it is dropped,
 //! and because no thread of a job with a network unwinds out of a call (see `Poison`).
 #![allow(unsafe_code)]
 
@@ -29,11 +29,12 @@ pub(super) struct Lane {
     /// How many of those are long, and known to be moving.
     streaming: AtomicUsize,
     sent: AtomicU64,
-    channel: Channel,
 }
 
 #[derive(Default)]
 struct Incoming {
+    /// Taken, here and in `Outgoing`, when the lane closes.
+    channel: Option<Arc<Channel>>,
     /// Oldest first, which is the order in which MPI fills them.
     posted: VecDeque<(Transfer, Vec<u8>)>,
     /// Posted again at the next poll, when nobody is waiting for the frame just read.
@@ -42,6 +43,7 @@ struct Incoming {
 
 #[derive(Default)]
 struct Outgoing {
+    channel: Option<Arc<Channel>>,
     frames: Vec<(Transfer, Vec<u8>)>,
     spare: Vec<Vec<u8>>,
     bulks: Vec<BulkState>,
@@ -83,13 +85,13 @@ impl Drop for Bulk<'_> {
 impl Lane {
     pub fn new(channel: Channel) -> Self {
         let used = vec![vec![0; FRAME_BYTES]; POSTED_RECEIVES];
+        let channel = Some(Arc::new(channel));
         Self {
-            incoming: Mutex::new(Incoming { posted: VecDeque::new(), used }),
-            outgoing: Mutex::default(),
+            incoming: Mutex::new(Incoming { channel: channel.clone(), posted: VecDeque::new(), used }),
+            outgoing: Mutex::new(Outgoing { channel, ..Outgoing::default() }),
             unfinished: AtomicUsize::new(0),
             streaming: AtomicUsize::new(0),
             sent: AtomicU64::new(0),
-            channel,
         }
     }
 
@@ -114,7 +116,8 @@ impl Lane {
         payload.iter().for_each(|span| span.append_to(&mut frame));
         assert!(frame.len() <= FRAME_BYTES, "a record longer than a frame");
         // SAFETY: the frame is kept, untouched, until the transfer has finished.
-        let mut transfer = unsafe { self.channel.send(node, FRAME_TAG, &[Source::of(&frame)], false) };
+        let mut transfer =
+            unsafe { open(&outgoing.channel).send(node, FRAME_TAG, &[Source::of(&frame)], false) };
         self.count_sent(&outgoing);
         if transfer.is_finished() {
             recycle(&mut outgoing.spare, frame);
@@ -139,14 +142,14 @@ impl Lane {
     pub fn send_bulk<'a>(&self, image: usize, node: usize, tag: u32, spans: &[Source<'a>]) -> Bulk<'a> {
         // Synchronous, so that the tag is used again only after this message has been matched.
         // SAFETY: the result borrows the spans, and cannot be dropped early.
-        let transfer = unsafe { self.channel.send(node, tag, spans, true) };
+        let transfer = unsafe { open(&self.outgoing.lock().channel).send(node, tag, spans, true) };
         self.track(transfer, image, Some(tag), false)
     }
 
     /// Starts receiving for `image`. The caller leaves `spans` alone until that has finished.
     pub fn receive_bulk<'a>(&self, image: usize, node: usize, tag: u32, spans: &[Target<'a>]) -> Bulk<'a> {
         // SAFETY: the result borrows the spans, and cannot be dropped early.
-        let transfer = unsafe { self.channel.receive(Some(node), tag, spans) };
+        let transfer = unsafe { open(&self.outgoing.lock().channel).receive(Some(node), tag, spans) };
         let streaming = total_len(spans) >= STREAM_BYTES;
         if streaming {
             self.send(node, &Taking { tag }, &[]);
@@ -175,10 +178,14 @@ impl Lane {
     ///
     /// Returns whether anything happened. Does nothing while another thread polls.
     pub fn poll(&self, bells: &Bells, read: impl FnOnce(usize, &[u8])) -> bool {
-        let Some(mut incoming) = self.incoming.try_lock() else { return false };
+        let Some(mut incoming) = self.incoming.try_lock().filter(|incoming| incoming.channel.is_some())
+        else {
+            return false;
+        };
         while let Some(mut buffer) = incoming.used.pop() {
             // SAFETY: the buffer is kept, untouched, until the transfer has finished.
-            let transfer = unsafe { self.channel.receive(None, FRAME_TAG, &[Target::of_mut(&mut buffer)]) };
+            let transfer =
+                unsafe { open(&incoming.channel).receive(None, FRAME_TAG, &[Target::of_mut(&mut buffer)]) };
             incoming.posted.push_back((transfer, buffer));
         }
         let arrival = incoming.posted[0].0.arrival();
@@ -189,6 +196,14 @@ impl Lane {
             incoming.used.push(buffer);
         }
         arrival.is_some() | (self.is_sending() && self.reap(bells))
+    }
+
+    /// Gives the communicator back. Collective, once nothing is being sent.
+    pub fn close(&self) {
+        let mut incoming = self.incoming.lock();
+        incoming.posted.iter_mut().for_each(|(transfer, _)| transfer.cancel());
+        *incoming = Incoming::default();
+        self.outgoing.lock().channel = None;
     }
 
     fn reap(&self, bells: &Bells) -> bool {
@@ -225,9 +240,6 @@ fn recycle(spare: &mut Vec<Vec<u8>>, mut frame: Vec<u8>) {
     }
 }
 
-impl Drop for Lane {
-    fn drop(&mut self) {
-        assert!(!self.is_sending(), "a lane is drained before it is dropped");
-        self.incoming.lock().posted.iter_mut().for_each(|(transfer, _)| transfer.cancel());
-    }
+fn open(channel: &Option<Arc<Channel>>) -> &Channel {
+    channel.as_ref().expect("the job has ended")
 }

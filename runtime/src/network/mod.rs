@@ -45,18 +45,18 @@ pub(crate) struct Network {
     lanes: Box<[CachePadded<(Lane, Letters)>]>,
     notices: Mutex<Vec<Notice>>,
     waiters: Arc<Waiters>,
-    pub fabric: Fabric,
+    node: usize,
 }
 
 impl Network {
     /// Collective over the nodes. `widest` is the most images that any of them has.
-    pub fn open(fabric: Fabric, widest: usize, waiters: Arc<Waiters>) -> Self {
+    pub fn open(fabric: &Fabric, widest: usize, waiters: Arc<Waiters>) -> Self {
         let lane = |_| (Lane::new(fabric.open_channel()), Letters::default()).into();
         Self {
             lanes: (0..widest.min(MAX_LANES)).map(lane).collect(),
             notices: Mutex::default(),
             waiters,
-            fabric,
+            node: fabric.node(),
         }
     }
 
@@ -88,12 +88,13 @@ impl Network {
         self.lanes.iter().any(|lane| lane.0.is_streaming())
     }
 
-    /// Polls until all that this node has sent has left it.
-    pub fn drain(&self) {
+    /// Sends what is left, and lets go of MPI, even if a user has leaked a handle. Collective.
+    pub fn close(&self) {
         while self.lanes.iter().any(|lane| lane.0.is_sending()) {
             self.poll();
             std::thread::yield_now();
         }
+        self.lanes.iter().for_each(|lane| lane.0.close());
     }
 
     /// How many MPI messages this node has sent.
@@ -103,7 +104,7 @@ impl Network {
 
     /// Tells a node's supervisor, which may be this node's.
     pub fn notify(&self, node: usize, notice: Notice) {
-        if node == self.fabric.node() {
+        if node == self.node {
             return self.raise(notice);
         }
         let json = serde_json::to_vec(&notice).expect("a notice is plain data");
@@ -125,7 +126,7 @@ impl Network {
     /// Fails the job, without stopping the caller.
     #[cold]
     fn reject(&self, sender: usize, what: &str) {
-        let message = format!("node {} got {what} from node {sender}", self.fabric.node());
+        let message = format!("node {} got {what} from node {sender}", self.node);
         self.waiters.poison.record(Error::new(ErrorKind::Network, message));
     }
 }

@@ -48,8 +48,8 @@ impl Fabric {
         match *self {}
     }
 
-    pub fn abort(&self) -> ! {
-        match *self {}
+    pub fn abort() -> ! {
+        std::process::exit(1)
     }
 }
 

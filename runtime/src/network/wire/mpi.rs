@@ -121,7 +121,7 @@ impl Fabric {
     }
 
     /// Ends every node, with a non-zero status. Not collective.
-    pub fn abort(&self) -> ! {
+    pub fn abort() -> ! {
         SimpleCommunicator::world().abort(1)
     }
 }

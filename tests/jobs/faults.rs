@@ -1,0 +1,161 @@
+use crate::harness::{fails, outcomes, succeeds};
+use parweave::{Config, ErrorKind, Max, Sum};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+
+const LAYOUTS: &[&str] = &["1x4", "2x2", "4x1"];
+const HERE: &str = "at tests/jobs/faults.rs:";
+
+#[test]
+fn different_calls_are_named() {
+    let words = ["disagree", "images 0-2: barrier", "image 3: reduce_all(1 x f64, Sum)", HERE];
+    fails(LAYOUTS, &words, |image| match image.rank() {
+        3 => image.world().reduce_all(&[1.0], &mut [0.0], Sum),
+        _ => image.world().barrier(),
+    });
+    fails(&["1x64", "5x13,13,13,13,12"], &["images 0-40, 42-63: barrier", "image 41: gather_all"], |image| {
+        match image.rank() {
+            41 => image.world().gather_all(&[0u8], &mut [0; 64]),
+            _ => image.world().barrier(),
+        }
+    });
+}
+
+#[test]
+fn different_roots_are_found_even_if_nobody_receives() {
+    fails(LAYOUTS, &["image 0: broadcast(1 x u8, root 0)", "image 1: broadcast(1 x u8, root 1)"], |image| {
+        image.world().broadcast_in_place(&mut [0u8], image.rank());
+    });
+}
+
+#[test]
+fn no_image_gets_data_from_a_call_that_differs() {
+    for outcome in outcomes(LAYOUTS, |image| {
+        let len = if image.rank() == 1 { 300_000 } else { 200_000 };
+        image.world().reduce_all_in_place(&mut vec![0i32; len], Sum);
+        println!("returned");
+    }) {
+        outcome
+            .assert_failure(&["images 0, 2-3: reduce_all(200000 x i32", "image 1: reduce_all(300000 x i32"]);
+        assert!(!outcome.stdout.contains("returned"));
+    }
+    fails(LAYOUTS, &["1 x f32", "1 x u32"], |image| match image.rank() {
+        2 => image.world().gather_all(&[0f32], &mut [0.0; 4]),
+        _ => image.world().gather_all(&[0u32], &mut [0; 4]),
+    });
+    fails(LAYOUTS, &["Sum", "Max"], |image| match image.rank() {
+        0 => image.world().reduce_all_in_place(&mut [0], Max),
+        _ => image.world().reduce_all_in_place(&mut [0], Sum),
+    });
+}
+
+#[test]
+fn an_image_that_returns_early_is_named() {
+    fails(LAYOUTS, &["returned while others", "image 2: return", "images 0-1, 3: barrier"], |image| {
+        if image.rank() != 2 {
+            image.world().barrier();
+        }
+    });
+    fails(&["1x2", "2x2"], &["image 0: barrier", "image 1: return"], |image| {
+        if image.rank() == 0 {
+            image.node_team().barrier();
+        }
+    });
+}
+
+#[test]
+fn bad_arguments_are_named() {
+    fails(&["1x4", "2x2"], &["root 4 is not in a team of 4", HERE], |image| {
+        image.world().broadcast_in_place(&mut [0], 4);
+    });
+    fails(&["1x4"], &["the destination holds 7 elements, but must hold 2 for each of 4 images"], |image| {
+        image.world().gather_all(&[0; 2], &mut [0; 7]);
+    });
+    fails(&["1x4"], &["the source holds 3 elements, but must hold 2", "image 1"], |image| {
+        image.world().broadcast(&[0; 3], &mut [0; 2], 1);
+    });
+}
+
+#[test]
+fn a_deadlock_in_one_node_is_explained() {
+    fails(&["1x2"], &["deadlock", "image 0: barrier", "image 1: broadcast", HERE], |image| {
+        match image.rank() {
+            0 => image.world().barrier(),
+            _ => image.node_team().broadcast_in_place(&mut [0], 0),
+        }
+    });
+}
+
+#[test]
+fn a_stall_timeout_ends_a_stuck_job() {
+    fails(&["2x2 stall-timeout=1s"], &["nothing has moved", "barrier", HERE], |image| {
+        match image.rank() % 2 {
+            0 => image.world().barrier(),
+            _ => image.node_team().barrier(),
+        }
+    });
+}
+
+#[test]
+fn a_panic_is_reported_once() {
+    fails(LAYOUTS, &["image 2 panicked at tests/jobs/faults.rs", "out of cheese"], |image| {
+        assert!(image.rank() != 2, "out of cheese");
+        image.world().barrier();
+    });
+    fails(&["1x64", "4x4"], &["all at once"], |_| panic!("all at once"));
+}
+
+#[test]
+fn a_panic_ends_the_job_although_other_images_compute() {
+    fails(&["1x2", "2x1"], &["out of cheese"], |image| {
+        assert!(image.rank() == 0, "out of cheese");
+        std::thread::sleep(Duration::MAX);
+    });
+}
+
+#[test]
+fn a_panic_while_buffers_are_lent_takes_them_back() {
+    for round in 0..16 {
+        let error = Config::default().threads_per_node(4).run(|image| {
+            // So large that freeing it unmaps it, and a late access would crash.
+            let mut values = vec![0u128; 40 << 16];
+            let faulty =
+                |a: u128, b: u128| if image.rank() == round % 4 { panic!("bad operator") } else { a ^ b };
+            if round % 2 == 0 {
+                _ = catch_unwind(AssertUnwindSafe(|| image.world().reduce_all_in_place(&mut values, faulty)));
+            } else {
+                image.scope(|scope| {
+                    image.world().start(scope).reduce_all_in_place(&mut values, Max);
+                    assert!(image.rank() != round % 4, "bad operator");
+                });
+            }
+        });
+        let error = error.unwrap_err();
+        assert!(error.kind() == ErrorKind::Panic && error.to_string().contains("bad operator"), "{error}");
+    }
+}
+
+#[test]
+fn a_panic_that_is_caught_outside_any_call_harms_nothing() {
+    succeeds(&["1x2", "2x1"], |image| {
+        assert!(catch_unwind(|| panic!("handled")).is_err());
+        image.world().barrier();
+    });
+}
+
+#[test]
+fn waiting_for_a_slow_image_is_no_error_and_costs_little() {
+    succeeds(&["1x8", "2x2"], |image| {
+        let cpu_time = || {
+            let time = rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime);
+            Duration::try_from(time).unwrap()
+        };
+        image.world().barrier();
+        let before = cpu_time();
+        if image.rank() == 0 {
+            std::thread::sleep(Duration::from_secs(2));
+        }
+        image.world().barrier();
+        assert!(cpu_time() - before < Duration::from_millis(100), "{:?}", cpu_time() - before);
+    });
+}

@@ -1,0 +1,113 @@
+use crate::harness::{Outcome, launch, succeeds, test_of};
+use parweave::{Config, Image, Sum};
+
+fn sum_of_ranks(image: &Image) -> usize {
+    let mut total = [image.rank()];
+    image.world().reduce_all_in_place(&mut total, Sum);
+    total[0]
+}
+
+#[test]
+fn ranks_are_dense_node_by_node() {
+    succeeds(&["3x2,1,3"], |image| {
+        let mut nodes = [0; 6];
+        image.world().gather_all(&[image.node()], &mut nodes);
+        assert_eq!((nodes, image.nodes()), ([0, 0, 1, 2, 2, 2], 3));
+        assert_eq!(image.node_team().rank(), [0, 1, 0, 0, 1, 2][image.rank()]);
+    });
+}
+
+#[test]
+fn several_worlds_run_at_once_without_mpi() {
+    std::thread::scope(|threads| {
+        for images in 1..=6 {
+            threads.spawn(move || {
+                for _ in 0..20 {
+                    let results = Config::default()
+                        .threads_per_node(images)
+                        .run(|image| (image.rank(), sum_of_ranks(image)));
+                    assert_eq!(
+                        results.unwrap(),
+                        Vec::from_iter((0..images).map(|rank| (rank, images * (images - 1) / 2)))
+                    );
+                }
+            });
+        }
+    });
+    #[cfg(feature = "mpi")]
+    assert!(!parweave::mpi::environment::is_initialized());
+}
+
+#[test]
+fn a_launched_program_may_run_one_job_after_another() {
+    let main =
+        || (0..3).try_for_each(|_| parweave::run(|image| assert_eq!(sum_of_ranks(image), 6)).map(drop));
+    launch(test_of(&main), &["2x2"], main).iter().for_each(Outcome::assert_success);
+}
+
+#[cfg(feature = "mpi")]
+#[test]
+fn a_communicator_that_is_handed_over_stays_usable() {
+    use parweave::mpi::{self, topology::Color, traits::*};
+    let main = || {
+        let (universe, _) = mpi::initialize_with_threading(mpi::Threading::Multiple).unwrap();
+        let all = universe.world();
+        let half = all.split_by_color(Color::with_value(all.rank() % 2)).unwrap();
+        assert_eq!(Config::from_env()?.run_on(&half, sum_of_ranks)?, [6, 6]);
+        assert!(!mpi::environment::is_finalized());
+        let mut ranks = [0; 4];
+        all.all_gather_into(&all.rank(), &mut ranks[..]);
+        assert_eq!(ranks, [0, 1, 2, 3]);
+        Ok(())
+    };
+    launch(test_of(&main), &["4x2"], main).iter().for_each(Outcome::assert_success);
+}
+
+#[cfg(feature = "mpi")]
+#[test]
+fn an_mpi_without_threads_is_refused() {
+    let main = || {
+        let universe = parweave::mpi::initialize().unwrap();
+        Config::default().run_on(&universe.world(), |_| ()).map(drop)
+    };
+    launch(test_of(&main), &["1x1"], main)
+        .iter()
+        .for_each(|job| job.assert_failure(&["thread level Single"]));
+}
+
+#[test]
+fn nodes_with_different_settings_are_refused() {
+    let main = || {
+        let first = ["OMPI_COMM_WORLD_RANK", "PMI_RANK"]
+            .iter()
+            .any(|name| std::env::var(name).is_ok_and(|rank| rank == "0"));
+        Config::from_env()?.flat(first).run(|_| ()).map(drop)
+    };
+    for job in launch(test_of(&main), &["2x1"], main) {
+        assert!(
+            !job.success && job.stderr.contains("nodes differ in") && job.stderr.contains("flat"),
+            "{job:#?}"
+        );
+    }
+}
+
+#[test]
+fn an_idle_image_takes_little_memory() {
+    let main = || {
+        let resident_kib = |images| {
+            let read = |image: &Image| {
+                image.world().barrier();
+                let status =
+                    (image.rank() == 0).then(|| std::fs::read_to_string("/proc/self/status").unwrap());
+                image.world().barrier();
+                status?.split_once("VmRSS:")?.1.split_whitespace().next()?.parse::<usize>().ok()
+            };
+            Config::default().threads_per_node(images).run(read).map(|sizes| sizes[0].unwrap())
+        };
+        let (one, many) = (resident_kib(1)?, resident_kib(257)?);
+        println!("KiB per image {}", (many - one) / 256);
+        assert!((many - one) / 256 < 256);
+        Ok(())
+    };
+    launch(test_of(&main), &["1x1"], main).iter().for_each(Outcome::assert_success);
+}
