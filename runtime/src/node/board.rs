@@ -80,6 +80,13 @@ impl Board {
         }
     }
 
+    /// Loom cannot see a `OnceLock` order the making of a ring before its use.
+    #[cfg(all(test, loom))]
+    pub(super) fn make_group_rings(&self) {
+        let groups = self.routes.iter().flat_map(|route| &route.groups).chain([&self.gate]);
+        groups.for_each(|group| _ = group.ring.get_or_init(Ring::new));
+    }
+
     /// The calls with this index, by the index in the node of the image that made each.
     pub fn calls(&self, index: u64) -> impl Iterator<Item = (usize, Call)> {
         self.images

@@ -3,6 +3,8 @@
 mod board;
 mod loan;
 mod log;
+#[cfg(all(test, loom))]
+mod loom_tests;
 mod ring;
 mod tree;
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 /// The most posts that one thread reads to learn that everyone has arrived.
-pub(super) const FAN_IN: usize = 8;
+pub(super) const FAN_IN: usize = if cfg!(loom) { 2 } else { 8 };
 
 /// An image's cache, NUMA domain and package, nearest first.
 pub(crate) type Domains = [usize; 3];
@@ -63,7 +63,7 @@ fn even_parts(len: usize) -> impl Iterator<Item = Range<usize>> {
     (0..parts).map(move |part| part * len / parts..(part + 1) * len / parts)
 }
 
-#[cfg(test)]
+#[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
 

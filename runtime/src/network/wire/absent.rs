@@ -12,8 +12,8 @@ pub fn mpi_library() -> Option<String> {
 }
 
 pub(crate) enum Fabric {}
-pub(crate) enum Channel {}
-pub(crate) enum Transfer {}
+pub(crate) struct Channel(Fabric);
+pub(crate) struct Transfer(Fabric);
 
 impl Fabric {
     pub fn connect(launch: Option<Launch>, required: bool) -> Result<Option<Self>, Error> {
@@ -55,24 +55,24 @@ impl Fabric {
 
 impl Channel {
     pub unsafe fn send(&self, _: usize, _: u32, _: &[Source<'_>], _: bool) -> Transfer {
-        match *self {}
+        match self.0 {}
     }
 
     pub unsafe fn receive(&self, _: Option<usize>, _: u32, _: &[Target<'_>]) -> Transfer {
-        match *self {}
+        match self.0 {}
     }
 }
 
 impl Transfer {
     pub fn is_finished(&mut self) -> bool {
-        match *self {}
+        match self.0 {}
     }
 
     pub fn arrival(&mut self) -> Option<Arrival> {
-        match *self {}
+        match self.0 {}
     }
 
     pub fn cancel(&mut self) {
-        match *self {}
+        match self.0 {}
     }
 }

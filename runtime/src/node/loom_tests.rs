@@ -1,0 +1,145 @@
+//! Models of the board, loans, bells and poison, run on the shipped code with every wait asleep.
+//!
+//! Loom fails a model if it finds a data race on a slot or a marker, or a thread that never wakes.
+#![allow(unsafe_code)]
+
+use super::{Board, Loan, Seat};
+use crate::call::{Call, Kind};
+use crate::collective::{Erased, Sum};
+use crate::span::{Source, Target};
+use crate::sync::UnsafeCell;
+use crate::wait::{Poison, Waiters};
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Context, Waker};
+
+/// Plain memory whose accesses loom checks.
+#[derive(Default)]
+struct Marker(UnsafeCell<u32>);
+
+// SAFETY: the models exist to show that the accesses are ordered.
+unsafe impl Sync for Marker {}
+
+impl Marker {
+    fn set(&self, value: u32) {
+        // SAFETY: loom stops the model at a race.
+        self.0.with_mut(|marker| unsafe { *marker = value });
+    }
+
+    fn get(&self) -> u32 {
+        // SAFETY: likewise.
+        self.0.with(|marker| unsafe { *marker })
+    }
+}
+
+/// Checks `member` on each seat of one board, with a marker for each.
+fn check(members: usize, preemptions: usize, member: fn(Seat, &Waiters, &[Marker])) {
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound = Some(preemptions);
+    model.check(move || {
+        let waiters = Arc::new(Waiters::new(members, true, Poison::new(false)));
+        let board = Arc::new(Board::new(waiters.clone(), (0..members).collect(), &vec![[0; 3]; members]));
+        let markers: Arc<[Marker]> = (0..members).map(|_| Marker::default()).collect();
+        board.make_group_rings();
+        let seats = Vec::from_iter((0..members).map(|index| Seat::take(board.clone(), index)));
+        let start = |mut seat: Seat| {
+            let (waiters, markers) = (waiters.clone(), markers.clone());
+            seat.begin(&Call::bare(Kind::Barrier), 1, false);
+            loom::thread::Builder::new()
+                .stack_size(1 << 16)
+                .spawn(move || member(seat, &waiters, &markers))
+                .unwrap()
+        };
+        Vec::from_iter(seats.into_iter().map(start)).into_iter().for_each(|thread| thread.join().unwrap());
+    });
+}
+
+fn block_on<T>(waiters: &Waiters, image: usize, call: impl Future<Output = T>) -> T {
+    let mut call = pin!(call);
+    waiters.wait(image, &"", |_| call.as_mut().poll(&mut Context::from_waker(Waker::noop())))
+}
+
+#[test]
+fn a_barrier_orders_memory_and_loses_no_wake_up() {
+    check(2, 3, |mut seat, waiters, markers| {
+        let me = seat.index();
+        markers[me].set(1);
+        block_on(waiters, me, async {
+            seat.post(&[], None).await;
+            seat.meet().await;
+        });
+        assert_eq!(markers[1 - me].get(), 1);
+    });
+}
+
+#[test]
+fn a_sender_that_runs_ahead_overwrites_no_slot_in_use() {
+    check(2, 2, |mut seat, waiters, _| {
+        let me = seat.index();
+        block_on(waiters, me, async {
+            for step in 1..=3u8 {
+                seat.post(&[Source::of(&[step])], None).await;
+                if me == 1 {
+                    seat.hear_from(0).await;
+                    let mut got = [0u8];
+                    Target::of_mut(&mut got).copy_from(seat.posted(0));
+                    assert_eq!(got, [step]);
+                }
+            }
+        });
+    });
+}
+
+#[test]
+fn the_last_of_a_group_combines_it_and_the_last_of_all_is_the_agent() {
+    check(3, 1, |mut seat, waiters, markers| {
+        let (me, sum) = (seat.index(), Erased::<u8, _>::new(Sum));
+        let mut total = [0u8];
+        markers[me].set(1);
+        block_on(waiters, me, async {
+            seat.post(&[Source::of(&[1u8 << me])], Some(&sum)).await;
+            if seat.elect().await {
+                seat.fold(Target::of_mut(&mut total), &sum);
+                seat.announce(Source::of(&total));
+            }
+            Target::of_mut(&mut total).copy_from(seat.answer().await);
+        });
+        assert_eq!(total, [7]);
+        assert!(markers.iter().all(|marker| marker.get() == 1));
+    });
+}
+
+/// Member 0 lends a buffer, for which its marker stands, and writes to it once it has it back.
+fn lend(mut seat: Seat, waiters: &Waiters, markers: &[Marker], gives_up: bool) {
+    let me = seat.index();
+    let loan = Loan { source: Source::of(&[0u8][me..]), target: Target::EMPTY };
+    // SAFETY: nobody writes the lent byte.
+    let lending = unsafe {
+        seat.lend(loan, async |lender| {
+            if me == 1 {
+                lender.hear_from(0).await;
+                let loans = lender.visit().await;
+                assert_eq!((loans.of(0).source.len(), markers[0].get()), (1, 0));
+            }
+        })
+    };
+    if gives_up {
+        let mut lending = Box::pin(lending);
+        _ = lending.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+    } else {
+        block_on(waiters, me, lending);
+    }
+    if me == 0 {
+        markers[0].set(1);
+    }
+}
+
+#[test]
+fn a_loan_ends_after_its_visitors() {
+    check(2, 2, |seat, waiters, markers| lend(seat, waiters, markers, false));
+}
+
+#[test]
+fn a_loan_that_is_taken_back_has_no_visitor() {
+    check(2, 3, |seat, waiters, markers| lend(seat, waiters, markers, true));
+}
