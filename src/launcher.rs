@@ -1,7 +1,7 @@
 //! Starts a job, through MPI's launcher or Slurm's if it needs one.
 //!
 //! This process becomes the launcher, or the program itself. So signals and the exit status need no
-//! relay, and no shell sees the arguments.
+//! relay, and no shell sees the arguments. Only MPICH's launcher runs as a child.
 
 use std::convert::Infallible;
 use std::ffi::{OsStr, OsString};
@@ -12,6 +12,7 @@ use std::process::{Command, ExitCode, Stdio};
 use anyhow::{Context, ensure};
 
 use crate::layout::Layout;
+use crate::supervise;
 
 /// A program could not be executed.
 #[derive(Debug, thiserror::Error)]
@@ -50,21 +51,35 @@ pub fn become_job(
 ) -> anyhow::Result<Infallible> {
     let mut variables = layout.config.variables();
     variables.extend(extra.map(|(name, value)| (name, value.to_owned())));
-    let mut command = if is_needed(layout)? {
+    let (mut command, family) = if is_needed(layout)? {
         let names: Vec<&str> = variables.iter().map(|&(name, _)| name).collect();
-        launch_command(layout, words, &names)?
+        let (program, family) = choose(layout)?;
+        (launch_command(&program, family, layout, words, &names)?, Some(family))
     } else {
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]);
-        command
+        (command, None)
     };
-    let source = command.envs(variables).exec();
+    command.envs(variables);
+    let source = match family {
+        // Hydra 4.0 sometimes exits with 0 from a job that Ctrl-C has ended.
+        Some(Family::Hydra) => match supervise::exit_status(&mut command) {
+            Ok(status) => std::process::exit(status),
+            Err(source) => source,
+        },
+        _ => command.exec(),
+    };
     Err(CannotStart { program: command.get_program().to_owned(), source }.into())
 }
 
-fn launch_command(layout: &Layout, words: &[OsString], variables: &[&str]) -> anyhow::Result<Command> {
+fn launch_command(
+    program: &OsStr,
+    family: Family,
+    layout: &Layout,
+    words: &[OsString],
+    variables: &[&str],
+) -> anyhow::Result<Command> {
     let nodes = layout.asked_nodes()?.unwrap_or(1);
-    let (program, family) = choose(layout)?;
     ensure!(
         family == Family::Slurm || !words.iter().any(|word| word == ":"),
         "{} would take the argument \":\" as the start of another program",

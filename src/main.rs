@@ -3,6 +3,7 @@
 mod bench;
 mod launcher;
 mod layout;
+mod supervise;
 mod topology;
 
 use std::ffi::OsString;

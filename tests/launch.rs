@@ -84,7 +84,13 @@ mod several_nodes {
 
     #[test]
     fn one_nodes_exit_status_is_the_jobs() {
-        assert_eq!(run("parweave run --nodes 2 probe --status 7").status, Some(7));
+        let status = run("parweave run --nodes 2 probe --status 7").status;
+        // MPICH's launcher kills the other node, and may report that signal instead.
+        assert!(
+            status == Some(7) || probing::is_mpich() && status.is_some_and(|status| status != 0),
+            "{status:?}"
+        );
+        assert_eq!(Outcome::of(command("parweave run --nodes 2 sh -c").arg("exit 7")).status, Some(7));
     }
 
     #[test]
