@@ -61,8 +61,8 @@ fn under_a_launcher_the_node_count_must_not_contradict_it() {
 #[cfg(not(feature = "mpi"))]
 #[test]
 fn a_build_without_mpi_refuses_to_be_one_of_several_nodes() {
-    run("env PMI_SIZE=2 PMI_RANK=1 probe").assert_refused(&["MPI"]);
-    run("parweave bench barrier --nodes 2").assert_refused(&["MPI"]);
+    run("env PMI_SIZE=2 PMI_RANK=1 probe").assert_refused(&["`mpi` feature"]);
+    run("parweave bench barrier --nodes 2").assert_refused(&["`mpi` feature"]);
 }
 
 #[cfg(feature = "mpi")]
