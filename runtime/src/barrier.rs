@@ -2,9 +2,9 @@
 #![allow(unsafe_code)]
 
 use crate::call::{Call, Kind};
-use crate::collective::{Erased, Operation};
+use crate::collective::{Erased, NO_OPERATOR, Operation};
 use crate::progress::{Actor, Receipt, Task};
-use crate::team::{Member, PhaseState, Team};
+use crate::team::{PhaseState, Team};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
@@ -26,7 +26,7 @@ pub enum BarrierId {
 #[error("the names given to a barrier differ")]
 pub struct Mismatch;
 
-/// The notifies of a phase, combined: nobody named, a name with this bit, or [`MISMATCHED`].
+/// A phase is a reduction of its notifies to a tally: nobody named, a name with this bit, or [`MISMATCHED`].
 const NAMED: u64 = 1 << 32;
 const NOBODY_NAMED: u64 = 0;
 const MISMATCHED: u64 = u64::MAX;
@@ -52,22 +52,14 @@ fn verdict(state: &PhaseState, waited_as: BarrierId) -> Result<(), Mismatch> {
     if merge(state.tally.load(Relaxed), mine) == MISMATCHED { Err(Mismatch) } else { Ok(()) }
 }
 
-/// A phase is a reduction of tallies.
-async fn agree(member: &mut Member, call: Call, id: BarrierId, state: &PhaseState) {
-    let mut tally = [tally_of(id)];
-    Operation::unchecked(call, &mut tally).run(member, Some(&Erased::new(merge))).await;
-    state.tally.store(tally[0], Relaxed);
-}
-
 /// Barriers.
 impl Team {
     /// Returns once every member has called it. Collective.
     ///
     /// All that a member did before the call is visible to every member after it.
     #[track_caller]
-    #[inline]
     pub fn barrier(&self) {
-        Operation::bare(self, Kind::Barrier).block(self, None);
+        Operation::bare(self, Kind::Barrier).block(self, NO_OPERATOR.as_ref());
     }
 
     /// The first half of a split-phase barrier. Collective, and never blocks.
@@ -89,7 +81,11 @@ impl Team {
         let (ticket, receipt) = self.own.member.lasting_ticket();
         let state = Arc::clone(&self.own.phase);
         state.open.store(true, Relaxed);
-        let phase = ticket.run(async move |member| agree(member, call, id, &state).await);
+        let phase = ticket.run(async move |member| {
+            let mut tally = [tally_of(id)];
+            Operation::unchecked(call, &mut tally).run(member, Some(&Erased::new(merge))).await;
+            state.tally.store(tally[0], Relaxed);
+        });
         // SAFETY: the future borrows nothing, and its only spans view its own tally.
         self.own.actor.park(&receipt, unsafe { Task::new(phase) });
         Phase { actor: &self.own.actor, state: &self.own.phase, receipt: Some(receipt), call }
@@ -101,10 +97,10 @@ impl Team {
     /// As [`Phase::wait`].
     #[track_caller]
     pub fn named_barrier(&self, id: BarrierId) -> Result<(), Mismatch> {
-        let (call, state) = (Operation::bare(self, Kind::NamedBarrier).call, &self.own.phase);
-        let phase = self.own.member.ticket().run(async |member| agree(member, call, id, state).await);
-        self.own.actor.block_on(&call, phase);
-        verdict(state, id)
+        let (call, mut tally) = (Operation::bare(self, Kind::NamedBarrier).call, [tally_of(id)]);
+        Operation::unchecked(call, &mut tally).block(self, Some(&Erased::new(merge)));
+        self.own.phase.tally.store(tally[0], Relaxed);
+        verdict(&self.own.phase, id)
     }
 
     /// The name that the latest phase agreed on. `None` if nobody gave one, or after a mismatch.

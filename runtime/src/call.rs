@@ -101,7 +101,7 @@ impl Element {
     }
 
     /// The same on every node, since all run one build.
-    #[inline]
+    #[inline(always)]
     pub fn fingerprint(&self) -> u64 {
         struct Mixer(u64);
         impl Hasher for Mixer {
@@ -111,6 +111,7 @@ impl Element {
             fn write(&mut self, bytes: &[u8]) {
                 bytes.iter().for_each(|&byte| self.write_u64(byte.into()));
             }
+            #[inline(always)]
             fn write_u64(&mut self, word: u64) {
                 self.0 = mix(self.0, word);
             }
@@ -144,25 +145,26 @@ pub(crate) struct Call {
 impl Call {
     /// A call without data, from the user's line.
     #[track_caller]
-    #[inline]
+    #[inline(always)]
     pub fn bare(kind: Kind) -> Self {
         let shape = Shape { kind, operator: OperatorName::None, entry: Entry::My, exit: Exit::My, root: 0 };
         Self { shape, element: Element::of::<()>(), count: 0, site: Location::caller() }
     }
 
     /// A hash of all that images must agree on.
-    #[inline]
+    #[inline(always)]
     pub fn signature(&self) -> u64 {
         mix(mix(self.element.fingerprint(), bytemuck::cast(self.shape)), self.count as u64)
     }
 
+    #[inline(always)]
     pub fn block_bytes(&self) -> usize {
         self.count * self.element.size
     }
 }
 
 /// Folds `word` into a hash. One-to-one in either argument, so a single difference always shows.
-#[inline]
+#[inline(always)]
 pub(crate) fn mix(hash: u64, word: u64) -> u64 {
     let mixed = (hash ^ word).wrapping_add(0x2545_f491_4f6c_dd1d).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     mixed ^ (mixed >> 32)

@@ -21,6 +21,7 @@
 //! The same binary runs by itself, under `parweave run`, or under `mpirun` or `srun`.
 
 mod barrier;
+mod cache;
 mod call;
 mod collective;
 mod config;

@@ -31,31 +31,35 @@ impl<'a, const WRITABLE: bool> Span<'a, WRITABLE> {
         Self { start, len, borrow: PhantomData }
     }
 
+    #[inline(always)]
     pub fn start(self) -> *mut u8 {
         self.start
     }
 
+    #[inline(always)]
     pub fn len(self) -> usize {
         self.len
     }
 
+    #[inline(always)]
     pub fn is_empty(self) -> bool {
         self.len == 0
     }
 
     /// Panics if `range` is out of bounds.
-    #[inline]
+    #[inline(always)]
     pub fn slice(self, range: Range<usize>) -> Self {
         assert!(range.start <= range.end && range.end <= self.len, "access past the end of a buffer");
         Self { start: self.start.wrapping_add(range.start), len: range.end - range.start, ..self }
     }
 
     /// The `index`-th run of `len` bytes.
-    #[inline]
+    #[inline(always)]
     pub fn block(self, index: usize, len: usize) -> Self {
         self.slice(index * len..(index + 1) * len)
     }
 
+    #[inline(always)]
     pub fn source(self) -> Source<'a> {
         Span { start: self.start, len: self.len, borrow: PhantomData }
     }
@@ -83,29 +87,51 @@ impl<'a> Target<'a> {
     }
 
     /// Overwrites all of this span. Panics if the lengths differ.
-    #[inline]
+    #[inline(always)]
     pub fn copy_from(self, source: Source<'_>) {
         assert_eq!(self.len, source.len, "copy between buffers of different lengths");
-        if self.start != source.start && self.len != 0 {
-            // SAFETY: both are valid for this length, and `copy` allows overlap.
-            unsafe { std::ptr::copy(source.start, self.start, self.len) }
+        // SAFETY: both are valid for this length, and all is read before anything is written.
+        unsafe {
+            match self.len {
+                0 => {}
+                // Short copies are most copies, and a call would cost more than they do.
+                8..=16 => {
+                    let last = self.len - 8;
+                    let words = [0, last].map(|at| source.start.add(at).cast::<u64>().read_unaligned());
+                    if self.start != source.start {
+                        self.start.cast::<u64>().write_unaligned(words[0]);
+                        self.start.add(last).cast::<u64>().write_unaligned(words[1]);
+                    }
+                }
+                _ if self.start == source.start => {}
+                len => std::ptr::copy(source.start, self.start, len),
+            }
         }
     }
 
-    /// Overwrites this span with `pieces`, end to end.
-    #[inline]
-    pub fn fill_from(self, pieces: &[Source<'_>]) {
+    /// Overwrites this span with `pieces`, end to end, in main memory rather than in a cache.
+    pub fn stream_from<'b>(self, pieces: impl Iterator<Item = Source<'b>>) {
         let mut at = 0;
-        for &piece in pieces {
-            self.slice(at..at + piece.len).copy_from(piece);
+        for piece in pieces {
+            let target = self.slice(at..at + piece.len);
+            assert!(!target.overlaps(piece));
+            // SAFETY: both are valid, apart from each other, and have no other reference.
+            unsafe {
+                let bytes = std::slice::from_raw_parts(piece.start, piece.len);
+                crate::cache::stream(std::slice::from_raw_parts_mut(target.start, target.len), bytes);
+            }
             at += piece.len;
         }
     }
 
     /// Sets this span to the combination of `operands`, from the left. It may be the same bytes as
     /// one of the first two.
-    #[inline]
-    pub fn fold<'b>(self, mut operands: impl Iterator<Item = Source<'b>>, operator: &dyn Combine) {
+    #[inline(always)]
+    pub fn fold<'b>(
+        self,
+        mut operands: impl Iterator<Item = Source<'b>>,
+        operator: &(impl Combine + ?Sized),
+    ) {
         let first = operands.next().expect("a reduction has an operand");
         let Some(second) = operands.next() else { return self.copy_from(first) };
         self.combine(first, second, operator);
@@ -113,8 +139,8 @@ impl<'a> Target<'a> {
     }
 
     /// Sets this span to `left ∘ right`. It may be the same bytes as one of them.
-    #[inline]
-    pub fn combine(self, left: Source<'_>, right: Source<'_>, operator: &dyn Combine) {
+    #[inline(always)]
+    pub fn combine(self, left: Source<'_>, right: Source<'_>, operator: &(impl Combine + ?Sized)) {
         use std::slice::{from_raw_parts, from_raw_parts_mut};
         assert!(self.len == left.len && self.len == right.len, "reduction of different lengths");
         if self.is_empty() {
@@ -175,7 +201,7 @@ pub(crate) struct Scratch(Vec<Line>);
 
 impl Scratch {
     /// The first `len` bytes, growing if need be. Their contents are arbitrary.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, len: usize) -> Target<'_> {
         let lines = len.div_ceil(size_of::<Line>());
         if self.0.len() < lines {
@@ -184,7 +210,7 @@ impl Scratch {
         Target::of_mut(&mut self.0).slice(0..len)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn view(&self, len: usize) -> Source<'_> {
         Source::of(&self.0).slice(0..len)
     }

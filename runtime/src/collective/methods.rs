@@ -1,27 +1,73 @@
-//! Which method suits which size.
+//! Which method suits which call.
 //!
 //! Posting copies data through the board: two copies, but one step, and a sender need not wait.
 //! Lending lets members copy between each other's buffers: one copy, but two steps.
+//! Streaming posts a long call in parts, written past the caches.
 
-use crate::node::INLINE_BYTES;
+use super::blocks::Blocks;
+use crate::node::{FAN_IN, INLINE_BYTES};
 use crate::team::Who;
+use std::ops::RangeInclusive;
 
 /// Bytes that are reduced, or cross the network, before the next stage starts on them.
 pub(super) const SEGMENT_BYTES: usize = 1 << 20;
 /// Bytes that stay in the first-level cache while all operands are folded into them.
 pub(super) const CHUNK_BYTES: usize = 16 << 10;
 
+/// Between two cores, posting and lending cost the same at 2 to 4 KiB.
+const POSTED_BYTES: usize = 2 << 10;
+/// When images share cores a step costs a turn of the scheduler, which pays for more copying.
+const CROWDED_POSTED_BYTES: usize = 32 << 10;
+/// Every receiver of posts folds them all, so reductions pay for that sooner.
+const CROWDED_POSTED_REDUCTION_BYTES: usize = 8 << 10;
+/// Parts of 8 KiB were half as fast as whole blocks of 32 KiB; parts above 64 KiB gained nothing.
+const STREAM_PART_BYTES: RangeInclusive<usize> = 16 << 10..=64 << 10;
+
 /// Whether a move in which a member has up to `len` bytes is posted.
-#[inline]
+#[inline(always)]
 pub(super) fn posts_move(who: &Who, len: usize) -> bool {
-    len <= INLINE_BYTES
-        || (who.neighbours().len() > 1 && len <= if who.actor.waiters().crowded { 32 << 10 } else { 4 << 10 })
+    let most = || if who.actor.waiters().crowded { CROWDED_POSTED_BYTES } else { POSTED_BYTES };
+    len <= INLINE_BYTES || (who.neighbours().len() > 1 && len <= most())
 }
 
 /// Whether a reduction of `len` bytes is posted.
 ///
-/// The two methods group operands differently, so the choice depends on the layout alone.
-#[inline]
+/// On a board with groups the two methods group operands differently, so there the choice must
+/// depend on the layout alone.
+#[inline(always)]
 pub(super) fn posts_reduction(who: &Who, len: usize) -> bool {
-    len <= INLINE_BYTES || (who.neighbours().len() > 1 && len <= 4 << 10)
+    len <= INLINE_BYTES
+        || match who.neighbours().len() {
+            1 => false,
+            2..=FAN_IN if who.actor.waiters().crowded => len <= CROWDED_POSTED_REDUCTION_BYTES,
+            _ => len <= POSTED_BYTES,
+        }
+}
+
+/// Whether a call that stays in a node is posted.
+#[inline(always)]
+pub(super) fn posts(blocks: &Blocks<'_>, reduces: bool) -> bool {
+    match reduces {
+        true => posts_reduction(blocks.who, blocks.len),
+        false => posts_move(blocks.who, blocks.len * blocks.pattern.blocks_out(blocks.who.size)),
+    }
+}
+
+/// The part of each block that a step would carry, if streaming suits this call between far cores.
+pub(super) fn stream_part(blocks: &Blocks<'_>, element_size: Option<usize>) -> Option<usize> {
+    let Blocks { who, pattern, len, .. } = *blocks;
+    // Every receiver of a stream folds all operands, which only for a pair is no extra work.
+    if who.size == 1 || who.actor.waiters().crowded || (element_size.is_some() && who.size > 2) {
+        return None;
+    }
+    let (least, most) = (*STREAM_PART_BYTES.start(), STREAM_PART_BYTES.end() / pattern.blocks_out(who.size));
+    // With a root, senders and receivers are different members, and can work at the same time.
+    let part = if pattern.root().is_some() { len / 2 } else { len };
+    (most >= least)
+        .then(|| whole_elements(part.clamp(least, most).next_multiple_of(64), element_size.unwrap_or(1)))
+}
+
+/// The length nearest `bytes` that holds one or more whole elements.
+pub(super) fn whole_elements(bytes: usize, element_size: usize) -> usize {
+    (bytes / element_size).max(1) * element_size
 }

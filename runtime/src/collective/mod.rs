@@ -1,17 +1,19 @@
 //! The seven collectives, in their blocking forms.
 
+mod blocks;
 mod methods;
 mod moves;
 mod nonblocking;
 mod operation;
 mod operator;
+mod posted;
 mod reduce;
 mod shared_value;
 
 pub use nonblocking::Nonblocking;
 pub(crate) use operation::Operation;
-pub(crate) use operator::Erased;
 pub use operator::{BitAnd, BitOr, BitXor, Max, Min, Operator, Product, Sum};
+pub(crate) use operator::{Erased, NO_OPERATOR};
 
 use crate::call::Kind;
 use crate::team::Team;
@@ -23,79 +25,72 @@ use operation::Buffers::{self, Apart, InPlace};
 impl Team {
     /// Copies the root's `source` to every member's `destination`, the root's too. Collective.
     #[track_caller]
-    #[inline]
     pub fn broadcast<T: Pod>(&self, source: &[T], destination: &mut [T], root: usize) {
-        Operation::new(self, Kind::Broadcast, Apart(source, destination), root).block(self, None);
+        Operation::new(self, Kind::Broadcast, Apart(source, destination), root)
+            .block(self, NO_OPERATOR.as_ref());
     }
 
     /// Copies the root's `buffer` to every other member's. Collective.
     #[track_caller]
-    #[inline]
     pub fn broadcast_in_place<T: Pod>(&self, buffer: &mut [T], root: usize) {
-        Operation::new(self, Kind::Broadcast, InPlace(buffer), root).block(self, None);
+        Operation::new(self, Kind::Broadcast, InPlace(buffer), root).block(self, NO_OPERATOR.as_ref());
     }
 
     /// Copies block `i` of the root's `source` to member `i`'s `destination`. Collective.
     #[track_caller]
-    #[inline]
     pub fn scatter<T: Pod>(&self, source: &[T], destination: &mut [T], root: usize) {
-        Operation::new(self, Kind::Scatter, Apart(source, destination), root).block(self, None);
+        Operation::new(self, Kind::Scatter, Apart(source, destination), root)
+            .block(self, NO_OPERATOR.as_ref());
     }
 
     /// As [`Self::scatter`]. The root's `buffer` holds all blocks, and is left as it is. Collective.
     #[track_caller]
-    #[inline]
     pub fn scatter_in_place<T: Pod>(&self, buffer: &mut [T], root: usize) {
-        Operation::new(self, Kind::Scatter, InPlace(buffer), root).block(self, None);
+        Operation::new(self, Kind::Scatter, InPlace(buffer), root).block(self, NO_OPERATOR.as_ref());
     }
 
     /// Copies member `i`'s `source` to block `i` of the root's `destination`. Collective.
     #[track_caller]
-    #[inline]
     pub fn gather<T: Pod>(&self, source: &[T], destination: &mut [T], root: usize) {
-        Operation::new(self, Kind::Gather, Apart(source, destination), root).block(self, None);
+        Operation::new(self, Kind::Gather, Apart(source, destination), root)
+            .block(self, NO_OPERATOR.as_ref());
     }
 
     /// As [`Self::gather`]. The root's `buffer` holds all blocks, its own already. Collective.
     #[track_caller]
-    #[inline]
     pub fn gather_in_place<T: Pod>(&self, buffer: &mut [T], root: usize) {
-        Operation::new(self, Kind::Gather, InPlace(buffer), root).block(self, None);
+        Operation::new(self, Kind::Gather, InPlace(buffer), root).block(self, NO_OPERATOR.as_ref());
     }
 
     /// Copies member `i`'s `source` to block `i` of every member's `destination`. Collective.
     #[track_caller]
-    #[inline]
     pub fn gather_all<T: Pod>(&self, source: &[T], destination: &mut [T]) {
-        Operation::new(self, Kind::GatherAll, Apart(source, destination), 0).block(self, None);
+        Operation::new(self, Kind::GatherAll, Apart(source, destination), 0)
+            .block(self, NO_OPERATOR.as_ref());
     }
 
     /// As [`Self::gather_all`]. Each `buffer` holds all blocks, its member's already. Collective.
     #[track_caller]
-    #[inline]
     pub fn gather_all_in_place<T: Pod>(&self, buffer: &mut [T]) {
-        Operation::new(self, Kind::GatherAll, InPlace(buffer), 0).block(self, None);
+        Operation::new(self, Kind::GatherAll, InPlace(buffer), 0).block(self, NO_OPERATOR.as_ref());
     }
 
     /// Copies block `j` of member `i`'s `source` to block `i` of member `j`'s `destination`. Collective.
     #[track_caller]
-    #[inline]
     pub fn exchange<T: Pod>(&self, source: &[T], destination: &mut [T]) {
-        Operation::new(self, Kind::Exchange, Apart(source, destination), 0).block(self, None);
+        Operation::new(self, Kind::Exchange, Apart(source, destination), 0).block(self, NO_OPERATOR.as_ref());
     }
 
     /// As [`Self::exchange`], from and into `buffer`. A large one is copied first. Collective.
     #[track_caller]
-    #[inline]
     pub fn exchange_in_place<T: Pod>(&self, buffer: &mut [T]) {
-        Operation::new(self, Kind::Exchange, InPlace(buffer), 0).block(self, None);
+        Operation::new(self, Kind::Exchange, InPlace(buffer), 0).block(self, NO_OPERATOR.as_ref());
     }
 
     /// Combines all members' `source`, element by element, into the root's `destination`. Collective.
     ///
     /// The result has the same bits on every run with these nodes, threads per node and length.
     #[track_caller]
-    #[inline]
     pub fn reduce<T: Pod>(
         &self,
         source: &[T],
@@ -108,27 +103,24 @@ impl Team {
 
     /// As [`Self::reduce`], from every `buffer` into the root's. Collective.
     #[track_caller]
-    #[inline]
     pub fn reduce_in_place<T: Pod>(&self, buffer: &mut [T], operator: impl Operator<T>, root: usize) {
         self.reduce_by(Kind::Reduce, InPlace(buffer), operator, root);
     }
 
     /// As [`Self::reduce`], into every member's `destination`. All get the same bits. Collective.
     #[track_caller]
-    #[inline]
     pub fn reduce_all<T: Pod>(&self, source: &[T], destination: &mut [T], operator: impl Operator<T>) {
         self.reduce_by(Kind::ReduceAll, Apart(source, destination), operator, 0);
     }
 
     /// As [`Self::reduce_all`], from and into `buffer`. Collective.
     #[track_caller]
-    #[inline]
     pub fn reduce_all_in_place<T: Pod>(&self, buffer: &mut [T], operator: impl Operator<T>) {
         self.reduce_by(Kind::ReduceAll, InPlace(buffer), operator, 0);
     }
 
     #[track_caller]
-    #[inline]
+    #[inline(always)]
     fn reduce_by<T: Pod>(
         &self,
         kind: Kind,

@@ -3,15 +3,13 @@
 
 use super::operation::Buffers::{Apart, InPlace};
 use super::operation::Operation;
-use super::operator::{Erased, Operator, Sum};
+use super::operator::{Erased, NO_OPERATOR, Operator};
 use crate::call::{Call, Kind};
 use crate::progress::{Request, Scope};
 use crate::span::Combine;
 use crate::team::Team;
 use bytemuck::Pod;
 use std::mem::MaybeUninit;
-
-const NO_OPERATOR: Option<Erased<u8, Sum>> = None;
 
 /// Starts a team's collectives without waiting for them. See [`Team::start`].
 ///

@@ -1,47 +1,16 @@
 //! A collective call with its arguments checked and its types erased, and how it is run.
 
+use super::blocks::{Blocks, Pattern};
+use super::methods::{posts, stream_part};
 use super::operator::Operator;
-use super::{moves, reduce, shared_value};
+use super::posted::Posted;
+use super::{reduce, shared_value};
 use crate::call::{Call, Element, Entry, Exit, Kind, Shape};
 use crate::node::Loan;
+use crate::progress::Actor;
 use crate::span::{Combine, Source, Target};
-use crate::team::{Member, Team};
+use crate::team::{Member, Team, Who};
 use bytemuck::Pod;
-
-/// Whose blocks go where.
-#[derive(Clone, Copy)]
-pub(super) struct Pattern {
-    /// The one rank that sends. `None` if all do.
-    pub from: Option<usize>,
-    /// The one rank that receives. `None` if all do.
-    pub to: Option<usize>,
-    /// Whether a source holds a block for each rank, or one for all.
-    pub split_source: bool,
-    /// Whether a target holds a block from each rank, or just one.
-    pub split_target: bool,
-}
-
-impl Pattern {
-    #[inline]
-    fn of(kind: Kind, root: usize) -> Self {
-        Self {
-            from: matches!(kind, Kind::Broadcast | Kind::Scatter).then_some(root),
-            to: matches!(kind, Kind::Gather | Kind::Reduce).then_some(root),
-            split_source: matches!(kind, Kind::Scatter | Kind::Exchange),
-            split_target: matches!(kind, Kind::Gather | Kind::GatherAll | Kind::Exchange),
-        }
-    }
-
-    #[inline]
-    pub fn sends(self, rank: usize) -> bool {
-        self.from.is_none_or(|from| from == rank)
-    }
-
-    #[inline]
-    pub fn receives(self, rank: usize) -> bool {
-        self.to.is_none_or(|to| to == rank)
-    }
-}
 
 /// A call's buffers, as the user gave them.
 pub(crate) enum Buffers<'a, T> {
@@ -63,13 +32,13 @@ pub(crate) struct Operation<'a> {
 impl<'a> Operation<'a> {
     /// A call without buffers.
     #[track_caller]
-    #[inline]
+    #[inline(always)]
     pub fn bare(team: &Team, kind: Kind) -> Self {
         Self::of(team, Call::bare(kind))
     }
 
     /// A call without buffers, from any line.
-    #[inline]
+    #[inline(always)]
     pub fn of(team: &Team, call: Call) -> Self {
         team.check_between_phases(&call);
         Self { call, source: Source::EMPTY, target: Target::EMPTY, inexact: false }
@@ -84,7 +53,7 @@ impl<'a> Operation<'a> {
 
     /// Ends the job if the arguments do not fit the team.
     #[track_caller]
-    #[inline]
+    #[inline(always)]
     pub fn new<T: Pod>(team: &Team, kind: Kind, buffers: Buffers<'a, T>, root: usize) -> Self {
         let (rank, size) = (team.rank(), team.size());
         let pattern = Pattern::of(kind, root);
@@ -144,14 +113,14 @@ impl<'a> Operation<'a> {
     }
 
     /// Makes this a reduction by `O`.
-    #[inline]
+    #[inline(always)]
     pub fn by<T, O: Operator<T>>(mut self, _: &O) -> Self {
         self.call.shape.operator = O::NAME;
         self.inexact = !O::EXACT;
         self
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn pattern(&self) -> Pattern {
         Pattern::of(self.call.shape.kind, self.call.shape.root as usize)
     }
@@ -160,26 +129,46 @@ impl<'a> Operation<'a> {
         Loan { source: self.source, target: self.target }
     }
 
-    /// The one implementation of every collective, blocking or not.
+    #[inline(always)]
+    pub(super) fn blocks<'b>(&'b self, who: &'b Who) -> Blocks<'b> {
+        Blocks {
+            who,
+            pattern: self.pattern(),
+            len: self.call.block_bytes(),
+            source: self.source,
+            target: self.target,
+        }
+    }
+
+    /// Chooses a method, and runs the call by it.
     pub async fn run(&self, member: &mut Member, operator: Option<&dyn Combine>) {
         let Shape { kind, entry, exit, .. } = self.call.shape;
         member.begin(&self.call, self.inexact);
-        let Member { who, seat, scratch } = member;
+        let Member { who, seat, scratch, distance } = member;
         let tripwire = who.actor.waiters().tripwire();
         if entry == Entry::All {
             shared_value::barrier(who, seat).await;
         }
-        match (kind, operator) {
-            (Kind::Barrier | Kind::Return, _) => shared_value::barrier(who, seat).await,
-            (_, Some(operator)) if !who.is_networked() => {
-                reduce::in_node(self, who, seat, scratch, operator).await
-            }
-            (_, None) if !who.is_networked() => moves::in_node(self, who, seat).await,
+        let blocks = self.blocks(who);
+        if who.is_networked {
             // Boxed, so that the futures of calls that stay inside a node are small.
-            (Kind::Broadcast, _) | (_, Some(_)) => {
-                Box::pin(shared_value::across_nodes(self, who, seat, scratch, operator)).await;
+            match (kind, operator) {
+                (Kind::Barrier | Kind::Return, _) => shared_value::barrier(who, seat).await,
+                (Kind::Broadcast, _) | (_, Some(_)) => {
+                    Box::pin(shared_value::across_nodes(self, who, seat, scratch, operator)).await;
+                }
+                (_, None) => Box::pin(blocks.move_across_nodes(seat)).await,
             }
-            (_, None) => Box::pin(moves::across_nodes(self, who, seat)).await,
+        } else if posts(&blocks, operator.is_some()) {
+            Posted::whole(blocks, operator).run(seat).await;
+        } else if let Some(part_len) = stream_part(&blocks, operator.map(|_| self.call.element.size))
+            && distance.is_far(seat).await
+        {
+            Posted::stream(blocks, operator, part_len, seat).await;
+        } else if let Some(operator) = operator {
+            reduce::by_lending(self, who, seat, &mut scratch[0], operator).await;
+        } else {
+            blocks.move_by_lending(seat).await;
         }
         if exit == Exit::All {
             shared_value::barrier(who, seat).await;
@@ -188,15 +177,47 @@ impl<'a> Operation<'a> {
     }
 
     /// Runs the call to its end on the calling thread.
-    #[inline]
-    pub fn block(&self, team: &Team, operator: Option<&dyn Combine>) {
-        let call = team.own.member.ticket().run(async |member| self.run(member, operator).await);
-        team.own.actor.block_on(&self.call, call);
+    #[inline(always)]
+    pub fn block<C: Combine>(&self, team: &Team, operator: Option<&C>) {
+        let (actor, call) = (&team.own.actor, &self.call);
+        let ticket = team.own.member.ticket();
+        actor.wait(call, || ticket.try_turn());
+        ticket.take_turn(
+            #[inline(always)]
+            |member| {
+                let synchronises = call.shape.entry == Entry::All || call.shape.exit == Exit::All;
+                if member.who.is_networked
+                    || synchronises
+                    || !posts(&self.blocks(&member.who), operator.is_some())
+                {
+                    return self.block_on_future(actor, member, operator.map(|operator| operator as _));
+                }
+                member.begin(call, self.inexact);
+                let tripwire = actor.waiters().tripwire();
+                let step = Posted::whole(self.blocks(&member.who), operator);
+                actor.wait(
+                    call,
+                    #[inline(always)]
+                    || step.try_send(&mut member.seat),
+                );
+                actor.wait(
+                    call,
+                    #[inline(always)]
+                    || step.try_receive(&mut member.seat),
+                );
+                tripwire.disarm();
+            },
+        );
+    }
+
+    #[inline(never)]
+    fn block_on_future(&self, actor: &Actor, member: &mut Member, operator: Option<&dyn Combine>) {
+        actor.block_on(&self.call, self.run(member, operator));
     }
 }
 
 /// Describes a buffer that is used and does not hold `blocks` blocks of `count` elements.
-#[inline]
+#[inline(always)]
 fn misfit(
     buffer: &'static str,
     len: usize,

@@ -69,6 +69,8 @@ built_in! {
 /// An operator for the engine, which sees only bytes.
 pub(crate) struct Erased<T, O>(O, PhantomData<fn(T)>);
 
+pub(crate) const NO_OPERATOR: Option<Erased<u8, Sum>> = None;
+
 impl<T, O> Erased<T, O> {
     pub fn new(operator: O) -> Self {
         Self(operator, PhantomData)
@@ -76,6 +78,7 @@ impl<T, O> Erased<T, O> {
 }
 
 impl<T: Pod, O: Operator<T>> Combine for Erased<T, O> {
+    #[inline]
     fn combine(&self, result: &mut [u8], operands: Operands<'_>) {
         match operands {
             Operands::Both(left, right) => combine_apart(&self.0, result, left, right),

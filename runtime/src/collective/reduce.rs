@@ -1,29 +1,21 @@
-//! Reductions among the members of one node.
+//! Long reductions in a node: each member folds its share of all the lent buffers.
 #![allow(unsafe_code)]
 
-use super::methods::{CHUNK_BYTES, posts_reduction};
+use super::methods::{CHUNK_BYTES, whole_elements};
 use super::operation::Operation;
 use crate::node::{Loans, Seat};
 use crate::span::{Combine, Scratch, Target};
 use crate::team::Who;
 use std::ops::Range;
 
-pub(super) async fn in_node(
+pub(super) async fn by_lending(
     operation: &Operation<'_>,
     who: &Who,
     seat: &mut Seat,
-    scratch: &mut [Scratch; 2],
+    scratch: &mut Scratch,
     operator: &dyn Combine,
 ) {
     let (len, pattern) = (operation.source.len(), operation.pattern());
-    if posts_reduction(who, len) {
-        seat.post(&[operation.source], Some(operator)).await;
-        if pattern.receives(who.rank) {
-            seat.meet().await;
-            seat.fold(operation.target, operator);
-        }
-        return;
-    }
     let share = Share::of(seat, 0..len, operation.call.element.size);
     let root = pattern.to.and_then(|root| who.seat_of(root));
     // SAFETY: each member uses only its own share of every buffer.
@@ -34,7 +26,7 @@ pub(super) async fn in_node(
             let first = root.unwrap_or(lender.index());
             for chunk in share.chunks() {
                 let result = loans.of(first).target.slice(chunk.clone());
-                share.fold(&loans, chunk.clone(), result, &mut scratch[0], operator);
+                share.fold(&loans, chunk.clone(), result, scratch, operator);
                 if root.is_none() {
                     for other in (0..lender.members()).filter(|&other| other != first) {
                         loans.of(other).target.slice(chunk.clone()).copy_from(result.source());
@@ -86,9 +78,4 @@ impl Share {
             result.fold(operands, operator);
         }
     }
-}
-
-/// The length nearest `bytes` that holds one or more whole elements.
-pub(super) fn whole_elements(bytes: usize, element_size: usize) -> usize {
-    (bytes / element_size).max(1) * element_size
 }

@@ -3,9 +3,9 @@
 //! The members combine theirs, the last to arrive sweeps it over the network, and all copy it back.
 #![allow(unsafe_code)]
 
-use super::methods::{SEGMENT_BYTES, posts_reduction};
+use super::methods::{SEGMENT_BYTES, posts_reduction, whole_elements};
 use super::operation::Operation;
-use super::reduce::{Share, whole_elements};
+use super::reduce::Share;
 use crate::network::Sweep;
 use crate::node::{Lender, Loan, Seat};
 use crate::span::{Combine, Scratch, Source, Target};
@@ -14,8 +14,8 @@ use std::ops::Range;
 
 #[inline]
 pub(super) async fn barrier(who: &Who, seat: &mut Seat) {
-    seat.post(&[], None).await;
-    if !who.is_networked() {
+    seat.post(Source::EMPTY, None).await;
+    if !who.is_networked {
         return seat.meet().await;
     }
     if seat.elect().await {
@@ -59,8 +59,7 @@ struct SharedValue<'a> {
 impl SharedValue<'_> {
     /// The root's seat, if there is a root and it is in this party.
     fn root(&self) -> Option<usize> {
-        let pattern = self.operation.pattern();
-        self.who.seat_of(pattern.from.or(pattern.to)?)
+        self.who.seat_of(self.operation.pattern().root()?)
     }
 
     async fn sweep(&self, input: Source<'_>, output: Target<'_>, room: &mut Scratch) {
@@ -73,11 +72,11 @@ impl SharedValue<'_> {
     }
 
     async fn posted(&self, seat: &mut Seat, [value, room]: &mut [Scratch; 2]) {
-        seat.post(&[self.operation.source], self.operator).await;
+        seat.post(self.operation.source, self.operator).await;
         if seat.elect().await {
             let value = value.take(self.len);
             match (self.operator, self.root()) {
-                (Some(operator), _) => seat.fold(value, operator),
+                (Some(operator), _) => seat.fold(value, None, operator),
                 (None, Some(root)) => value.copy_from(seat.posted(root)),
                 (None, None) => {}
             }

@@ -96,10 +96,15 @@ impl Job {
         fabric: Option<&Fabric>,
         site: &'static Location<'static>,
     ) -> Result<Self, Error> {
-        let (plan, images_per_node) = startup::agree(config, fabric)?;
+        let startup::Agreement { plan, images_per_node, has_host_alone } = startup::agree(config, fabric)?;
         plan.notes.iter().for_each(|note| eprintln!("parweave: {note}"));
         let node = fabric.map_or(0, Fabric::node);
-        let waiters = Arc::new(Waiters::new(plan.images.len(), plan.crowded, Poison::new(fabric.is_some())));
+        let waiters = Arc::new(Waiters::new(
+            plan.images.len(),
+            plan.crowded,
+            has_host_alone,
+            Poison::new(fabric.is_some()),
+        ));
         let widest = images_per_node.iter().copied().max().unwrap_or(1);
         let network = fabric.map(|fabric| Network::open(fabric, widest, waiters.clone()));
         let runtime = Arc::new(Runtime::new(waiters, network, node, &images_per_node));

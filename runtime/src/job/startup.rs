@@ -7,8 +7,15 @@ use crate::placement::{Allowance, Plan, plan};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-/// This node's plan, and the number of images on each node. Collective over the nodes.
-pub(super) fn agree(config: &Config, fabric: Option<&Fabric>) -> Result<(Plan, Vec<usize>), Error> {
+/// What a node knows once all have agreed.
+pub(super) struct Agreement {
+    pub plan: Plan,
+    pub images_per_node: Vec<usize>,
+    pub has_host_alone: bool,
+}
+
+/// Collective over the nodes.
+pub(super) fn agree(config: &Config, fabric: Option<&Fabric>) -> Result<Agreement, Error> {
     let (node, nodes) = fabric.map_or((0, 1), |fabric| (fabric.node(), fabric.nodes()));
     let host = fabric.map_or(0, Fabric::first_node_of_host);
 
@@ -35,7 +42,7 @@ pub(super) fn agree(config: &Config, fabric: Option<&Fabric>) -> Result<(Plan, V
         Vec::from_iter(all.into_iter().filter(|other| other.host == host).map(|other| other.allowance));
     let plan = plan(config, &allowances, place_in_host);
     let images_per_node = gather(fabric, plan.as_ref().map(|plan| plan.images.len()).map_err(Error::clone))?;
-    Ok((plan?, images_per_node))
+    Ok(Agreement { plan: plan?, images_per_node, has_host_alone: allowances.len() == 1 })
 }
 
 #[derive(Serialize, Deserialize)]

@@ -11,7 +11,7 @@ use super::{Network, Notice};
 use crate::call::mix;
 use crate::span::{Source, Target, total_len, unpack};
 use crate::sync::Mutex;
-use crate::wait::Bells;
+use crate::wait::{Bells, awaiting_network};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::future::{pending, poll_fn};
@@ -92,6 +92,7 @@ impl Link<'_> {
                     return Poll::Ready(found);
                 }
                 if !self.network.poll_lane(self.lane_index()) {
+                    awaiting_network();
                     return Poll::Pending;
                 }
             }

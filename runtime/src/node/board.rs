@@ -17,11 +17,12 @@ use super::log::{KEPT, Log};
 use super::ring::{DEPTH, Post, Ring, STEP_ZERO, Step, reuse_distance};
 use super::tree::{Domains, Tree};
 use crate::call::{Call, mix};
-use crate::span::{Combine, Source, Target, total_len};
+use crate::span::{Combine, Source, Target};
 use crate::sync::{AtomicBool, AtomicU32, Ordering::*};
 use crate::wait::Waiters;
 use crossbeam_utils::CachePadded;
 use std::future::poll_fn;
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 use std::task::Poll;
 
@@ -30,8 +31,8 @@ pub(crate) struct Board {
     /// Each member's index among the node's images.
     images: Box<[usize]>,
     /// Made by the member's own thread, and so in its NUMA domain.
-    rings: Box<[OnceLock<Box<Ring>>]>,
-    logs: Box<[OnceLock<Box<Log>>]>,
+    rings: Box<[OnceLock<Arc<Ring>>]>,
+    logs: Box<[OnceLock<Arc<Log>>]>,
     /// Whether each member is touching lent buffers.
     pub(super) visiting: Box<[CachePadded<AtomicBool>]>,
     /// By topology, then regular. Reductions whose bits depend on the grouping take the second.
@@ -47,7 +48,7 @@ struct Route {
 
 struct Group {
     arrivals: CachePadded<[AtomicU32; DEPTH as usize]>,
-    ring: OnceLock<Box<Ring>>,
+    ring: OnceLock<Arc<Ring>>,
 }
 
 impl Group {
@@ -104,13 +105,13 @@ impl Board {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn ring<'a>(&'a self, route: &'a Route, vertex: usize) -> Option<&'a Ring> {
         let ring = self.rings.get(vertex).unwrap_or_else(|| &route.groups[vertex - self.rings.len()].ring);
         ring.get().map(|ring| &**ring)
     }
 
-    #[inline]
+    #[inline(always)]
     fn all_posted(&self, route: &Route, vertices: &[usize], step: Step) -> bool {
         vertices.iter().all(|&vertex| self.ring(route, vertex).is_some_and(|ring| ring.has_reached(step)))
     }
@@ -122,9 +123,15 @@ pub(crate) struct Seat {
     pub(super) index: usize,
     /// The step of the latest post.
     step: Step,
-    /// The history and the route of the current call, which the next post takes.
-    next: (u64, usize),
-    /// Those of the latest posts.
+    ring: Arc<Ring>,
+    log: Arc<Log>,
+    /// Whether the board is small enough to have no groups.
+    is_flat: bool,
+    /// A hash of all calls up to the current one, which its posts carry.
+    history: u64,
+    /// Which route the current call takes.
+    route: usize,
+    /// The history and the route of the latest posts.
     taken: [(u64, usize); DEPTH as usize],
     /// A step at which every member has posted.
     settled: u64,
@@ -136,13 +143,26 @@ pub(crate) struct Seat {
 impl Seat {
     /// Panics if the seat is taken.
     pub fn take(board: Arc<Board>, index: usize) -> Self {
-        assert!(board.rings[index].set(Ring::new()).is_ok(), "two members in one seat");
-        board.logs[index].get_or_init(|| Box::new(Log::new()));
-        let step = Step { number: STEP_ZERO, history: 0 };
-        let taken = [(0, 0); DEPTH as usize];
-        Self { board, index, step, next: (0, 0), taken, settled: STEP_ZERO, at_top: false, is_agent: false }
+        let (ring, log) = (Ring::new(), Arc::new(Log::new()));
+        assert!(board.rings[index].set(ring.clone()).is_ok(), "two members in one seat");
+        board.logs[index].get_or_init(|| log.clone());
+        Self {
+            is_flat: board.routes[0].groups.is_empty(),
+            board,
+            index,
+            step: Step { number: STEP_ZERO, history: 0 },
+            ring,
+            log,
+            history: 0,
+            route: 0,
+            taken: [(0, 0); DEPTH as usize],
+            settled: STEP_ZERO,
+            at_top: false,
+            is_agent: false,
+        }
     }
 
+    #[inline(always)]
     pub fn index(&self) -> usize {
         self.index
     }
@@ -155,41 +175,51 @@ impl Seat {
     /// Starts a call, and returns its index. From here on, only members that made it too are seen.
     ///
     /// With `regular`, posts are combined in groups that do not depend on the machine.
-    #[inline]
+    #[inline(always)]
     pub fn begin(&mut self, call: &Call, signature: u64, regular: bool) -> u64 {
-        self.next = (mix(self.next.0, signature), regular.into());
-        self.board.logs[self.index].get().expect("made with the seat").push(call)
+        (self.history, self.route) = (mix(self.history, signature), regular.into());
+        self.log.push(call)
     }
 
-    /// Takes the next step, posting `pieces` end to end.
+    /// Takes the next step, posting `bytes`.
+    pub async fn post(&mut self, bytes: Source<'_>, operator: Option<&dyn Combine>) {
+        poll_fn(|_| self.try_post(bytes.len(), operator, |post| post.copy_from(bytes))).await;
+    }
+
+    /// Takes the next step if there is room, posting `len` bytes that `fill` supplies.
     ///
     /// With an `operator`, groups post their children's combined bytes, for [`Self::fold`].
-    #[inline]
-    pub async fn post(&mut self, pieces: &[Source<'_>], operator: Option<&dyn Combine>) {
-        poll_fn(|_| self.try_post(pieces, false, operator)).await;
+    #[inline(always)]
+    pub fn try_post<C: Combine + ?Sized>(
+        &mut self,
+        len: usize,
+        operator: Option<&C>,
+        fill: impl FnOnce(Target<'_>),
+    ) -> Poll<()> {
+        self.try_write(len, false, operator, fill)
     }
 
-    #[inline]
-    pub(super) fn try_post(
+    #[inline(always)]
+    pub(super) fn try_write<C: Combine + ?Sized>(
         &mut self,
-        pieces: &[Source<'_>],
-        loan: bool,
-        operator: Option<&dyn Combine>,
+        len: usize,
+        is_loan: bool,
+        operator: Option<&C>,
+        fill: impl FnOnce(Target<'_>),
     ) -> Poll<()> {
-        let len = total_len(pieces);
         let number = self.step.number.wrapping_add(1);
         let distance = reuse_distance(len);
         // Looking at a later step than need be spreads the cost of looking over several posts.
         if number.wrapping_sub(self.settled) >= distance && !self.settle(number.wrapping_sub(distance / 2)) {
             return Poll::Pending;
         }
-        self.step = Step { number, history: self.next.0 };
-        self.taken[(number % DEPTH) as usize] = self.next;
-        self.is_agent = false;
-        let ring = self.board.rings[self.index].get().expect("made with the seat");
+        let step = Step { number, history: self.history };
         // SAFETY: the ring is this seat's, and all have posted after the step whose memory we reuse.
-        unsafe { ring.write(self.step, len, loan, |slot| slot.fill_from(pieces)) };
-        self.at_top = self.route().groups.is_empty() || self.climb(operator.map(|operator| (operator, len)));
+        unsafe { self.ring.write(step, len, is_loan, fill) };
+        self.step = step;
+        self.taken[(number % DEPTH) as usize] = (step.history, self.route);
+        self.is_agent = false;
+        self.at_top = self.is_flat || self.climb(operator.map(|operator| (operator, len)));
         if self.at_top {
             self.wake_members();
         }
@@ -197,7 +227,8 @@ impl Seat {
     }
 
     /// Posts for each group in which this member is last. Returns whether it reached the top.
-    fn climb(&self, reduction: Option<(&dyn Combine, usize)>) -> bool {
+    #[inline(never)]
+    fn climb<C: Combine + ?Sized>(&self, reduction: Option<(&C, usize)>) -> bool {
         let (board, route) = (&*self.board, self.route());
         let mut vertex = self.index;
         while let Some(parent) = route.tree.parent[vertex] {
@@ -221,61 +252,93 @@ impl Seat {
     }
 
     /// Wakes the members, for a post that they read before all have arrived.
-    #[inline]
+    #[inline(always)]
     pub fn wake_members(&self) {
         self.board.waiters.bells.ring(&self.board.images);
     }
 
-    #[inline]
+    #[inline(always)]
     fn route(&self) -> &Route {
-        &self.board.routes[self.taken[(self.step.number % DEPTH) as usize].1]
+        &self.board.routes[self.route]
     }
 
     /// Whether every member has posted at the recent step `number`.
-    #[inline]
+    #[inline(never)]
     fn settle(&mut self, number: u64) -> bool {
         let (history, route) = self.taken[(number % DEPTH) as usize];
-        let route = &self.board.routes[route];
-        let settled = self.board.all_posted(route, &route.tree.top, Step { number, history });
+        self.settle_at(Step { number, history }, route)
+    }
+
+    #[inline(always)]
+    fn settle_at(&mut self, step: Step, route: usize) -> bool {
+        let board = &*self.board;
+        let settled = if self.is_flat {
+            let has_posted =
+                |ring: &OnceLock<Arc<Ring>>| ring.get().is_some_and(|ring| ring.has_reached(step));
+            board.rings.iter().enumerate().all(|(member, ring)| member == self.index || has_posted(ring))
+        } else {
+            board.all_posted(&board.routes[route], &board.routes[route].tree.top, step)
+        };
         if settled {
-            self.settled = number;
+            self.settled = step.number;
         }
         settled
     }
 
-    /// Waits until every member has posted at this step.
-    #[inline]
-    pub async fn meet(&mut self) {
-        let number = self.step.number;
-        poll_fn(|_| if self.settle(number) { Poll::Ready(()) } else { Poll::Pending }).await;
+    /// Ready once every member has posted at this step.
+    #[inline(always)]
+    pub fn try_meet(&mut self) -> Poll<()> {
+        if self.settle_at(self.step, self.route) { Poll::Ready(()) } else { Poll::Pending }
     }
 
-    #[inline]
+    pub async fn meet(&mut self) {
+        poll_fn(|_| self.try_meet()).await;
+    }
+
+    #[inline(always)]
     pub(super) fn find(&self, vertex: usize) -> Option<Post<'_>> {
         // SAFETY: the result borrows the seat, so it ends before our next post, which writers await.
         unsafe { self.board.ring(self.route(), vertex)?.read(self.step) }
     }
 
-    /// Waits until one member has posted at this step. It must call [`Self::wake_members`].
-    #[inline]
-    pub async fn hear_from(&self, member: usize) {
-        poll_fn(|_| if self.find(member).is_some() { Poll::Ready(()) } else { Poll::Pending }).await;
+    /// One member's post at this step, once it is there. The member must call [`Self::wake_members`].
+    #[inline(always)]
+    pub fn try_hear_from(&self, member: usize) -> Poll<Source<'_>> {
+        self.find(member).map_or(Poll::Pending, |post| Poll::Ready(post.bytes))
     }
 
     /// What a member has posted at this step. Panics unless that has been waited for.
-    #[inline]
+    #[inline(always)]
     pub fn posted(&self, member: usize) -> Source<'_> {
         self.find(member).expect("a post is awaited before it is read").bytes
     }
 
     /// Combines all members' posts in rank order. Follows [`Self::meet`].
-    #[inline]
-    pub fn fold(&self, result: Target<'_>, operator: &dyn Combine) {
-        self.fold_vertices(&self.route().tree.top, result, operator);
+    ///
+    /// `own` is what this member posted. A reader may have taken that line from our cache.
+    #[inline(always)]
+    pub fn fold(&self, result: Target<'_>, own: Option<Source<'_>>, operator: &(impl Combine + ?Sized)) {
+        match own.filter(|own| self.is_flat && (self.index < 2 || !own.overlaps(result))) {
+            Some(own) => {
+                let operand = |member| if member == self.index { own } else { self.posted(member) };
+                result.fold((0..self.members()).map(operand), operator);
+            }
+            None => self.fold_vertices(&self.route().tree.top, result, operator),
+        }
     }
 
-    #[inline]
-    fn fold_vertices(&self, vertices: &[usize], result: Target<'_>, operator: &dyn Combine) {
+    /// Says that the posts of these members, `len` bytes each, are about to be read.
+    #[inline(always)]
+    pub fn expect(&self, members: Range<usize>, len: usize) {
+        if len > 0 && (self.is_flat || members.len() == 1) {
+            let rings = members
+                .filter(|&member| member != self.index)
+                .filter_map(|member| self.board.rings[member].get());
+            rings.for_each(|ring| ring.prefetch(self.step, len));
+        }
+    }
+
+    fn fold_vertices(&self, vertices: &[usize], result: Target<'_>, operator: &(impl Combine + ?Sized)) {
         result.fold(vertices.iter().map(|&vertex| self.posted(vertex)), operator);
     }
 

@@ -10,7 +10,7 @@
 #![allow(unsafe_code)]
 
 use super::board::Seat;
-use crate::span::{Source, Target};
+use crate::span::{Combine, Source, Target};
 use crate::sync::{Ordering::*, fence, yield_now};
 use crate::wait::unwinding_cause;
 use std::future::{pending, poll_fn};
@@ -46,7 +46,7 @@ impl Seat {
         let mut lender = Lender { seat: self, words: loan.to_words() };
         lender.renew().await;
         body(&mut lender).await;
-        lender.seat.post(&[], None).await;
+        lender.seat.post(Source::EMPTY, None).await;
         if !(loan.source.is_empty() && loan.target.is_empty()) {
             lender.seat.meet().await;
         }
@@ -58,7 +58,11 @@ impl Lender<'_> {
     /// Takes the next step, lending the same buffers.
     #[inline]
     pub async fn renew(&mut self) {
-        poll_fn(|_| self.seat.try_post(&[Source::of(&self.words)], true, None)).await;
+        let words = Source::of(&self.words);
+        poll_fn(|_| {
+            self.seat.try_write(words.len(), true, None::<&dyn Combine>, |post| post.copy_from(words))
+        })
+        .await;
     }
 
     /// Opens the loans of this step. Never finishes if the job has failed.

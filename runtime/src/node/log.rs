@@ -34,7 +34,7 @@ impl Log {
     }
 
     /// Records the next call, and returns its index. One thread at a time may do so.
-    #[inline]
+    #[inline(always)]
     pub fn push(&self, call: &Call) -> u64 {
         let index = self.made.load(Relaxed);
         let record = &self.records[(index % KEPT) as usize];

@@ -9,6 +9,7 @@ use crate::collective::{Erased, Sum};
 use crate::span::{Source, Target};
 use crate::sync::UnsafeCell;
 use crate::wait::{Poison, Waiters};
+use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Waker};
@@ -37,7 +38,7 @@ fn check(members: usize, preemptions: usize, member: fn(Seat, &Waiters, &[Marker
     let mut model = loom::model::Builder::new();
     model.preemption_bound = Some(preemptions);
     model.check(move || {
-        let waiters = Arc::new(Waiters::new(members, true, Poison::new(false)));
+        let waiters = Arc::new(Waiters::new(members, true, true, Poison::new(false)));
         let board = Arc::new(Board::new(waiters.clone(), (0..members).collect(), &vec![[0; 3]; members]));
         let markers: Arc<[Marker]> = (0..members).map(|_| Marker::default()).collect();
         board.make_group_rings();
@@ -56,7 +57,7 @@ fn check(members: usize, preemptions: usize, member: fn(Seat, &Waiters, &[Marker
 
 fn block_on<T>(waiters: &Waiters, image: usize, call: impl Future<Output = T>) -> T {
     let mut call = pin!(call);
-    waiters.wait(image, &"", |_| call.as_mut().poll(&mut Context::from_waker(Waker::noop())))
+    waiters.wait(image, &"", || call.as_mut().poll(&mut Context::from_waker(Waker::noop())), |_| {})
 }
 
 #[test]
@@ -65,7 +66,7 @@ fn a_barrier_orders_memory_and_loses_no_wake_up() {
         let me = seat.index();
         markers[me].set(1);
         block_on(waiters, me, async {
-            seat.post(&[], None).await;
+            seat.post(Source::EMPTY, None).await;
             seat.meet().await;
         });
         assert_eq!(markers[1 - me].get(), 1);
@@ -78,9 +79,9 @@ fn a_sender_that_runs_ahead_overwrites_no_slot_in_use() {
         let me = seat.index();
         block_on(waiters, me, async {
             for step in 1..=3u8 {
-                seat.post(&[Source::of(&[step])], None).await;
+                seat.post(Source::of(&[step]), None).await;
                 if me == 1 {
-                    seat.hear_from(0).await;
+                    poll_fn(|_| seat.try_hear_from(0).map(drop)).await;
                     let mut got = [0u8];
                     Target::of_mut(&mut got).copy_from(seat.posted(0));
                     assert_eq!(got, [step]);
@@ -97,9 +98,9 @@ fn the_last_of_a_group_combines_it_and_the_last_of_all_is_the_agent() {
         let mut total = [0u8];
         markers[me].set(1);
         block_on(waiters, me, async {
-            seat.post(&[Source::of(&[1u8 << me])], Some(&sum)).await;
+            seat.post(Source::of(&[1u8 << me]), Some(&sum)).await;
             if seat.elect().await {
-                seat.fold(Target::of_mut(&mut total), &sum);
+                seat.fold(Target::of_mut(&mut total), None, &sum);
                 seat.announce(Source::of(&total));
             }
             Target::of_mut(&mut total).copy_from(seat.answer().await);
@@ -117,7 +118,7 @@ fn lend(mut seat: Seat, waiters: &Waiters, markers: &[Marker], gives_up: bool) {
     let lending = unsafe {
         seat.lend(loan, async |lender| {
             if me == 1 {
-                lender.hear_from(0).await;
+                poll_fn(|_| lender.try_hear_from(0).map(drop)).await;
                 let loans = lender.visit().await;
                 assert_eq!((loans.of(0).source.len(), markers[0].get()), (1, 0));
             }

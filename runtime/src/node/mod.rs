@@ -1,6 +1,7 @@
 //! The shared-memory protocols between the images of one node.
 
 mod board;
+mod distance;
 mod loan;
 mod log;
 #[cfg(all(test, loom))]
@@ -9,6 +10,7 @@ mod ring;
 mod tree;
 
 pub(crate) use board::{Board, Seat};
+pub(crate) use distance::Distance;
 pub(crate) use loan::{Lender, Loan, Loans};
 pub(crate) use ring::INLINE_BYTES;
-pub(crate) use tree::Domains;
+pub(crate) use tree::{Domains, FAN_IN};

@@ -7,13 +7,17 @@
 
 use crate::span::{Scratch, Source, Target};
 use crate::sync::{AtomicU64, AtomicUsize, Ordering::*, UnsafeCell};
+use std::sync::Arc;
 
 /// Slots in a ring. A power of two, so that steps may wrap.
 pub(super) const DEPTH: u64 = if cfg!(loom) { 2 } else { 32 };
 /// Buffers for posts that do not fit a slot. Few, so that they stay in cache.
 const SPILLS: u64 = if cfg!(loom) { 2 } else { 4 };
-/// The most bytes that travel in the slot itself. The first 40 share the stamp's cache line.
-pub(crate) const INLINE_BYTES: usize = 616;
+/// The most bytes that travel in the slot itself.
+pub(crate) const INLINE_BYTES: usize = 576;
+/// The most that share the stamp's cache line. Longer posts leave that line to the stamp, so that
+/// it is written once however often a reader takes it away.
+const SHORT_BYTES: usize = 40;
 /// The bit of a length which says that the bytes describe a loan, and are not a user's data.
 const LOAN: usize = 1 << (usize::BITS - 1);
 /// The step before the first. It is just short of wrapping, so that every test crosses the limit.
@@ -32,7 +36,7 @@ struct Slot {
     stamp: AtomicU64,
     history: AtomicU64,
     len: AtomicUsize,
-    bytes: UnsafeCell<[u8; INLINE_BYTES]>,
+    bytes: UnsafeCell<[u8; SHORT_BYTES + INLINE_BYTES]>,
 }
 
 pub(super) struct Ring {
@@ -51,20 +55,26 @@ pub(super) struct Post<'a> {
 }
 
 /// How many steps apart two posts of `len` bytes must be to use the same memory.
+#[inline(always)]
 pub(super) fn reuse_distance(len: usize) -> u64 {
     if len <= INLINE_BYTES { DEPTH } else { SPILLS }
 }
 
+#[inline(always)]
+fn inline_start(bytes: *mut u8, len: usize) -> *mut u8 {
+    bytes.wrapping_add(if len <= SHORT_BYTES { 0 } else { SHORT_BYTES })
+}
+
 impl Ring {
-    pub fn new() -> Box<Self> {
+    pub fn new() -> Arc<Self> {
         let slot = |_| Slot {
             stamp: AtomicU64::new(STEP_ZERO),
             history: AtomicU64::new(0),
             len: AtomicUsize::new(0),
-            bytes: UnsafeCell::new([0; INLINE_BYTES]),
+            bytes: UnsafeCell::new([0; SHORT_BYTES + INLINE_BYTES]),
         };
         let spill = |_| UnsafeCell::new(Scratch::default());
-        Box::new(Self { slots: std::array::from_fn(slot), spills: std::array::from_fn(spill) })
+        Arc::new(Self { slots: std::array::from_fn(slot), spills: std::array::from_fn(spill) })
     }
 
     /// Posts `len` bytes, which `fill` supplies.
@@ -72,16 +82,16 @@ impl Ring {
     /// # Safety
     /// Nobody else writes this step, and everyone has finished with the post of
     /// [`reuse_distance`] steps before, and all earlier ones.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn write(&self, step: Step, len: usize, is_loan: bool, fill: impl FnOnce(Target<'_>)) {
         let slot = self.slot(step);
-        if len <= INLINE_BYTES {
+        fill(if len <= INLINE_BYTES {
             // SAFETY: in bounds, and the caller promises that we are alone here.
-            slot.bytes.with_mut(|bytes| fill(unsafe { Target::from_raw(bytes.cast(), len) }));
+            slot.bytes.with_mut(|bytes| unsafe { Target::from_raw(inline_start(bytes.cast(), len), len) })
         } else {
             // SAFETY: the caller promises that we are alone here.
-            self.spill(step).with_mut(|spill| fill(unsafe { &mut *spill }.take(len)));
-        }
+            self.spill(step).with_mut(|spill| unsafe { &mut *spill }.take(len))
+        });
         slot.history.store(step.history, Relaxed);
         slot.len.store(if is_loan { len | LOAN } else { len }, Relaxed);
         slot.stamp.store(step.number, Release);
@@ -91,7 +101,7 @@ impl Ring {
     ///
     /// # Safety
     /// The post's memory is not reused while the result is.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn read(&self, step: Step) -> Option<Post<'_>> {
         let slot = self.slot(step);
         if slot.stamp.load(Acquire) != step.number || slot.history.load(Relaxed) != step.history {
@@ -101,7 +111,8 @@ impl Ring {
         let len = marked_len & !LOAN;
         let bytes = if len <= INLINE_BYTES {
             // SAFETY: in bounds, written before the stamp, and not reused, as the caller promises.
-            slot.bytes.with(|bytes| unsafe { Source::from_raw(bytes.cast_mut().cast(), len) })
+            slot.bytes
+                .with(|bytes| unsafe { Source::from_raw(inline_start(bytes.cast_mut().cast(), len), len) })
         } else {
             // SAFETY: written before the stamp, and not reused, as the caller promises.
             self.spill(step).with(|spill| unsafe { &*spill }.view(len))
@@ -109,8 +120,17 @@ impl Ring {
         Some(Post { bytes, is_loan: marked_len & LOAN != 0 })
     }
 
+    /// Fetches the lines of a post of `len` bytes along with its stamp, which saves a crossing.
+    #[inline(always)]
+    pub fn prefetch(&self, step: Step, len: usize) {
+        if (SHORT_BYTES + 1..=INLINE_BYTES).contains(&len) {
+            let slot = std::ptr::from_ref(self.slot(step)).cast::<u8>();
+            (1..=len.div_ceil(64)).for_each(|line| crate::cache::prefetch(slot.wrapping_add(64 * line)));
+        }
+    }
+
     /// Whether the post of `step` is there, or has been and is overwritten.
-    #[inline]
+    #[inline(always)]
     pub fn has_reached(&self, step: Step) -> bool {
         let slot = self.slot(step);
         match slot.stamp.load(Acquire).wrapping_sub(step.number) {
@@ -119,11 +139,12 @@ impl Ring {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn slot(&self, step: Step) -> &Slot {
         &self.slots[(step.number % DEPTH) as usize]
     }
 
+    #[inline]
     fn spill(&self, step: Step) -> &UnsafeCell<Scratch> {
         &self.spills[(step.number % SPILLS) as usize]
     }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 /// The most posts that one thread reads to learn that everyone has arrived.
-pub(super) const FAN_IN: usize = if cfg!(loom) { 2 } else { 8 };
+pub(crate) const FAN_IN: usize = if cfg!(loom) { 2 } else { 8 };
 
 /// An image's cache, NUMA domain and package, nearest first.
 pub(crate) type Domains = [usize; 3];

@@ -86,7 +86,7 @@ pub(crate) struct Actor {
 }
 
 impl Actor {
-    #[inline]
+    #[inline(always)]
     pub fn waiters(&self) -> &Waiters {
         &self.runtime.waiters
     }
@@ -96,12 +96,12 @@ impl Actor {
         self.runtime.rank_of(self.image)
     }
 
-    #[inline]
+    #[inline(always)]
     fn parked(&self) -> &Parked {
         &self.runtime.parked[self.image]
     }
 
-    #[inline]
+    #[inline(always)]
     fn progress(&self, effort: Effort) {
         self.parked().drive(self.waiters(), self.image, effort == Effort::Thorough);
         if effort >= Effort::Assist {
@@ -110,31 +110,21 @@ impl Actor {
     }
 
     /// Repeats `attempt` until it is ready, moving the image's other work meanwhile.
-    #[inline]
-    pub fn wait<T>(&self, what: &dyn Display, mut attempt: impl FnMut() -> Poll<T>) -> T {
-        self.waiters().wait(self.image, what, |effort| {
-            let outcome = attempt();
-            if outcome.is_pending() {
-                self.progress(effort);
-            }
-            outcome
-        })
+    #[inline(always)]
+    pub fn wait<T>(&self, what: &dyn Display, attempt: impl FnMut() -> Poll<T>) -> T {
+        self.waiters().wait(self.image, what, attempt, |effort| self.progress(effort))
     }
 
     /// Runs a call in place: its blocking form.
-    #[inline]
+    #[inline(always)]
     pub fn block_on<T>(&self, what: &dyn Display, call: impl Future<Output = T>) -> T {
         let mut call = pin!(call);
         self.wait(what, || call.as_mut().poll(&mut Context::from_waker(Waker::noop())))
     }
 
     pub fn wait_for(&self, receipt: &Receipt, what: &dyn Display) {
-        self.wait(what, || {
-            if !receipt.is_finished() {
-                self.progress(Effort::Glance);
-            }
-            if receipt.is_finished() { Poll::Ready(()) } else { Poll::Pending }
-        });
+        self.progress(Effort::Glance);
+        self.wait(what, || if receipt.is_finished() { Poll::Ready(()) } else { Poll::Pending });
     }
 
     /// Moves work along once, and tells whether `is_done` holds. Never blocks.

@@ -59,7 +59,7 @@ impl Parked {
     /// Advances every line, unless another thread is at it and the caller does not `insist`.
     ///
     /// Returns whether a call finished.
-    #[inline]
+    #[inline(always)]
     pub fn drive(&self, waiters: &Waiters, image: usize, insist: bool) -> bool {
         self.any.load(Relaxed) && self.drive_lines(waiters, image, insist)
     }

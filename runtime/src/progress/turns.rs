@@ -55,15 +55,26 @@ pub(crate) struct Ticket<P> {
 }
 
 impl<T, P: Deref<Target = Turns<T>>> Ticket<P> {
-    /// Waits for the turn, and runs `call`. All that `call` owns is dropped before it counts as finished.
-    #[inline]
-    pub async fn run(self, call: impl AsyncFnOnce(&mut T)) {
-        let Self { turns, number } = self;
-        poll_fn(|_| if turns.finished.load(Acquire) == number { Poll::Ready(()) } else { Poll::Pending })
-            .await;
+    #[inline(always)]
+    pub fn try_turn(&self) -> Poll<()> {
+        if self.turns.finished.load(Acquire) == self.number { Poll::Ready(()) } else { Poll::Pending }
+    }
+
+    /// Runs `call`. Panics unless the turn has come.
+    #[inline(always)]
+    pub fn take_turn(self, call: impl FnOnce(&mut T)) {
+        assert!(self.try_turn().is_ready());
         // SAFETY: it is this ticket's turn, and there is one ticket with each number.
-        call(turns.value.with_mut(|value| unsafe { &mut *value })).await;
-        turns.finished.store(number + 1, Release);
+        call(self.turns.value.with_mut(|value| unsafe { &mut *value }));
+        self.turns.finished.store(self.number + 1, Release);
+    }
+
+    /// Waits for the turn, and runs `call`. All that `call` owns is dropped before it counts as finished.
+    pub async fn run(self, call: impl AsyncFnOnce(&mut T)) {
+        poll_fn(|_| self.try_turn()).await;
+        // SAFETY: as in `take_turn`.
+        call(self.turns.value.with_mut(|value| unsafe { &mut *value })).await;
+        self.turns.finished.store(self.number + 1, Release);
     }
 }
 

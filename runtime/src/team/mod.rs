@@ -80,13 +80,13 @@ impl Charter {
 
 impl Team {
     /// This image's place in the team, from 0. Not collective.
-    #[inline]
+    #[inline(always)]
     pub fn rank(&self) -> usize {
         self.own.rank
     }
 
     /// How many images the team has. Not collective.
-    #[inline]
+    #[inline(always)]
     pub fn size(&self) -> usize {
         self.own.size
     }
@@ -99,7 +99,7 @@ impl Team {
     }
 
     /// Ends the job if a split-phase barrier is open, which no other call may overlap.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check_between_phases(&self, call: &dyn std::fmt::Display) {
         if self.own.phase.open.load(Acquire) {
             self.own.actor.misuse(call, format_args!("a split-phase barrier is open; wait for it first"));

@@ -57,7 +57,7 @@ impl Bells {
     }
 
     /// Wakes the threads of `images`. Costs one load while nobody sleeps.
-    #[inline]
+    #[inline(always)]
     pub fn ring(&self, images: &[usize]) {
         sync::light_fence();
         if self.anyone_asleep.load(Relaxed) {

@@ -15,11 +15,23 @@ use std::fmt::Display;
 use std::task::Poll;
 
 /// Attempts before the first yield, when each image has a core: about 10 µs.
-const SPINS: u32 = 400;
+const SPINS: u32 = 500;
+/// Those made without a pause, which would add a third to the cost of a barrier.
+const EAGER_SPINS: u32 = 100;
 /// Yields that all images of a node may spend on one wait, which bounds its CPU time.
 const YIELDS_PER_NODE: usize = 40_000;
 /// One yield in so many also moves other images' work along.
-const ASSIST_PERIOD: u32 = 16;
+const ASSIST_PERIOD: u32 = 32;
+
+thread_local! {
+    static AWAITS_NETWORK: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Says that the current attempt failed for want of another node, which all of this node's images
+/// also await. Yielding to them would then only delay the news.
+pub(crate) fn awaiting_network() {
+    AWAITS_NETWORK.set(true);
+}
 
 /// How hard an attempt should try.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,38 +50,49 @@ pub(crate) struct Waiters {
     pub poison: Poison,
     /// Whether threads outnumber the cores that they may use.
     pub crowded: bool,
+    /// Whether no other node competes for this host's cores.
+    has_host_alone: bool,
     spins: u32,
     yields: u32,
 }
 
 impl Waiters {
-    pub fn new(images: usize, crowded: bool, poison: Poison) -> Self {
+    pub fn new(images: usize, crowded: bool, has_host_alone: bool, poison: Poison) -> Self {
         let (spins, yields) = match (cfg!(loom), crowded) {
             (true, _) => (0, 0),
             (_, true) => (0, (YIELDS_PER_NODE / 4 / images).clamp(8, 1000)),
             (_, false) => (SPINS, (YIELDS_PER_NODE / images).clamp(8, 2000)),
         };
-        Self { bells: Bells::new(images), poison, crowded, spins, yields: yields as u32 }
+        Self { bells: Bells::new(images), poison, crowded, has_host_alone, spins, yields: yields as u32 }
     }
 
     /// The one wait: repeats `attempt` for `image`, spinning, then yielding, then asleep.
     ///
-    /// Whoever enables `attempt` must then ring the image's bell. Unwinds if the job has failed.
-    #[inline]
-    pub fn wait<T>(&self, image: usize, what: &dyn Display, mut attempt: impl FnMut(Effort) -> Poll<T>) -> T {
+    /// Between attempts, `progress` moves along what the caller may depend on. Whoever enables
+    /// either must then ring the image's bell. Unwinds if the job has failed.
+    #[inline(always)]
+    pub fn wait<T>(
+        &self,
+        image: usize,
+        what: &dyn Display,
+        mut attempt: impl FnMut() -> Poll<T>,
+        progress: impl Fn(Effort),
+    ) -> T {
         let mut failures = 0;
-        let mut effort = Effort::Glance;
         let mut nap = None;
         loop {
-            if let Poll::Ready(value) = attempt(effort) {
+            if let Poll::Ready(value) = attempt() {
                 return value;
             }
             self.poison.check();
             failures += 1;
             if failures <= self.spins {
-                std::hint::spin_loop();
+                progress(Effort::Glance);
+                if failures > EAGER_SPINS {
+                    std::hint::spin_loop();
+                }
             } else {
-                effort = self.back_off(image, what, &mut failures, &mut nap);
+                progress(self.back_off(image, what, &mut failures, &mut nap));
             }
         }
     }
@@ -84,8 +107,11 @@ impl Waiters {
     ) -> Effort {
         let yields = *failures - self.spins;
         if yields <= self.yields {
-            yield_now();
-            return if yields.is_multiple_of(ASSIST_PERIOD) { Effort::Assist } else { Effort::Glance };
+            let assists = yields.is_multiple_of(ASSIST_PERIOD);
+            if assists || !(AWAITS_NETWORK.take() && self.has_host_alone) {
+                yield_now();
+            }
+            return if assists { Effort::Assist } else { Effort::Glance };
         }
         match nap.take() {
             None => {

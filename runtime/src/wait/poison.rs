@@ -44,7 +44,7 @@ impl Poison {
         self.supervisor.unpark();
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_set(&self) -> bool {
         self.set.load(Relaxed)
     }
@@ -53,7 +53,7 @@ impl Poison {
         self.cause.lock().clone()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn check(&self) {
         if self.is_set() {
             self.unwind();

@@ -144,6 +144,11 @@ unsafe extern "C" {
 /// launcher would never learn that the job is broken.
 extern "C" fn finalize(status: c_int, _: *mut c_void) {
     if status == 0 && OPEN_FABRICS.load(SeqCst) == 0 && !environment::is_finalized() {
+        // MPICH 4.0 over TCP hangs in one run of ten if a node finalises while a peer still talks.
+        if mpi_library().is_some_and(|library| library.contains("MPICH")) {
+            SimpleCommunicator::world().barrier();
+            std::thread::sleep(std::time::Duration::from_millis(20));
+        }
         // SAFETY: MPI is running, and no job uses it.
         unsafe { ffi::MPI_Finalize() };
     }
