@@ -67,7 +67,7 @@ fn run_job<R: Send>(
             let started = builder.spawn_scoped(scope, move || job.run_image(image, body));
             started.inspect_err(|error| job.refuse_thread(error)).ok()
         };
-        let stop_helper = job.runtime.network.is_some().then(|| job.start_helper(scope));
+        let stop_helper = job.runtime.network.as_ref().map(|network| job.start_helper(network, scope));
         let images = Vec::from_iter((0..job.runtime.images()).map_while(spawn));
         Supervisor::new(&job.runtime, config.stall_timeout).watch(&job.running);
         stop_helper.into_iter().for_each(|stop| stop());
@@ -153,11 +153,15 @@ impl Job {
     }
 
     /// Returns the way to stop it.
-    fn start_helper<'scope>(&'scope self, scope: &'scope thread::Scope<'scope, '_>) -> impl FnOnce() {
+    fn start_helper<'scope>(
+        &'scope self,
+        network: &'scope Network,
+        scope: &'scope thread::Scope<'scope, '_>,
+    ) -> impl FnOnce() {
         let helper = thread::Builder::new().name("parweave helper".into()).spawn_scoped(scope, || {
             // Failing leaves it on the CPUs that the node started with, which will do.
             _ = self.plan.unpin();
-            help(&self.runtime, &self.helper_stops);
+            help(&self.runtime, network, &self.helper_stops);
         });
         let helper = helper.expect("a thread for the network's helper").thread().clone();
         self.runtime.waiters.bells.relief.get_or_init(|| helper.clone());

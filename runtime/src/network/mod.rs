@@ -16,7 +16,7 @@ pub use wire::mpi_library;
 
 use crate::error::{Error, ErrorKind};
 use crate::span::Source;
-use crate::sync::Mutex;
+use crate::sync::{AtomicBool, Mutex, Ordering::Relaxed};
 use crate::wait::Waiters;
 use crossbeam_utils::CachePadded;
 use frame::{NoticeHead, Record, take_record};
@@ -46,6 +46,8 @@ pub(crate) struct Network {
     notices: Mutex<Vec<Notice>>,
     waiters: Arc<Waiters>,
     node: usize,
+    /// Whether a lane has been polled since the helper last asked.
+    attended: AtomicBool,
 }
 
 impl Network {
@@ -57,6 +59,7 @@ impl Network {
             notices: Mutex::default(),
             waiters,
             node: fabric.node(),
+            attended: AtomicBool::new(false),
         }
     }
 
@@ -66,6 +69,9 @@ impl Network {
     }
 
     fn poll_lane(&self, index: usize) -> bool {
+        if !self.attended.load(Relaxed) {
+            self.attended.store(true, Relaxed);
+        }
         let (lane, letters) = &*self.lanes[index];
         lane.poll(&self.waiters.bells, |node, mut frame| {
             while !frame.is_empty() {
@@ -81,6 +87,11 @@ impl Network {
                 }
             }
         })
+    }
+
+    /// Whether anyone has polled since the last call.
+    pub fn take_attended(&self) -> bool {
+        self.attended.swap(false, Relaxed)
     }
 
     /// Whether a long transfer is moving, so that polling should not pause.

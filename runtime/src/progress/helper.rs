@@ -1,6 +1,7 @@
 //! The thread that keeps a node's traffic moving while its images compute or sleep.
 
 use super::Runtime;
+use crate::network::Network;
 use std::sync::atomic::{AtomicBool, Ordering::Acquire};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -12,20 +13,21 @@ const SHORTEST_PAUSE: Duration = Duration::from_micros(20);
 /// Polls until told to `stop`.
 ///
 /// Pauses grow with the time since an image fell asleep or this thread found work, so they add a
-/// bounded share to any wait. While images poll for themselves, neither happens.
-pub(crate) fn help(runtime: &Runtime, stop: &AtomicBool) {
-    let (bells, network) = (&runtime.waiters.bells, runtime.network.as_ref());
+/// bounded share to any wait. While images poll for themselves, it keeps off their cores.
+pub(crate) fn help(runtime: &Runtime, network: &Network, stop: &AtomicBool) {
     let mut naps = 0;
     let mut last_event = Instant::now();
     while !stop.load(Acquire) {
-        if runtime.assist() {
+        let is_alone = !network.take_attended();
+        let found_work = runtime.assist();
+        // Parked calls have polled just now, on this thread.
+        network.take_attended();
+        let has_new_sleeper = std::mem::replace(&mut naps, runtime.waiters.bells.naps_taken()) != naps;
+        if (found_work && is_alone) || has_new_sleeper {
             last_event = Instant::now();
-            continue;
-        }
-        if std::mem::replace(&mut naps, bells.naps_taken()) != naps {
-            last_event = Instant::now();
-        }
-        if network.is_some_and(|network| network.is_streaming()) {
+        } else if !is_alone {
+            thread::park_timeout(LONGEST_PAUSE);
+        } else if network.is_streaming() {
             thread::yield_now();
         } else {
             thread::park_timeout((last_event.elapsed() / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
