@@ -7,7 +7,7 @@ mod supervise;
 mod topology;
 
 use std::ffi::OsString;
-use std::io;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -51,7 +51,8 @@ fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("parweave: {error:#}");
+            // In one write, so that the messages of nodes that fail together do not interleave.
+            _ = io::stderr().write_all(format!("parweave: {error:#}\n").as_bytes());
             error.downcast_ref().map_or(ExitCode::FAILURE, launcher::CannotStart::exit_code)
         }
     }
