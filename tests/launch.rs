@@ -5,6 +5,27 @@ mod probing;
 use probing::{Outcome, command, run};
 
 #[test]
+fn the_readme_shows_the_sum_example() {
+    let (_header, program) = include_str!("../runtime/examples/sum.rs").split_once("\n\n").unwrap();
+    assert!(include_str!("../README.md").contains(&format!("```rust\n{program}```")));
+}
+
+#[test]
+fn the_sum_example_runs_alone_and_as_several_nodes() {
+    let assert_sums = |line: &str| {
+        let outcome = run(line);
+        let mut lines = Vec::from_iter(outcome.stdout.lines());
+        lines.sort_unstable();
+        assert_eq!(outcome.status, Some(0), "{outcome:#?}");
+        assert_eq!(lines, ["0 of 4: 6", "1 of 4: 6", "2 of 4: 6", "3 of 4: 6"]);
+    };
+    assert_sums("env PARWEAVE_THREADS_PER_NODE=4 sum");
+    if cfg!(feature = "mpi") {
+        assert_sums("parweave run --nodes 2 --threads-per-node 2 sum");
+    }
+}
+
+#[test]
 fn one_node_needs_no_launcher() {
     assert_eq!(run("parweave run --launcher /nonexistent probe").images(), "0:a 0:b");
     assert_eq!(run("parweave run probe --status 7").status, Some(7));

@@ -1,0 +1,13 @@
+//! Gives the Rust examples in the README and the manual to `cargo test --doc`.
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+mod readme {}
+
+#[cfg(all(doctest, feature = "mpi"))]
+#[doc = include_str!("../docs/collectives.md")]
+mod collectives {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/errors.md")]
+mod errors {}
