@@ -87,8 +87,8 @@ impl Team {
             state.tally.store(tally[0], Relaxed);
         });
         // SAFETY: the future borrows nothing, and its only spans view its own tally.
-        self.own.actor.park(&receipt, unsafe { Task::new(phase) });
-        Phase { actor: &self.own.actor, state: &self.own.phase, receipt: Some(receipt), call }
+        self.actor.park(&receipt, unsafe { Task::new(phase) });
+        Phase { actor: &self.actor, state: &self.own.phase, receipt: Some(receipt), call }
     }
 
     /// [`Self::notify`] and [`Phase::wait`] in one, and it matches those on other members. Collective.

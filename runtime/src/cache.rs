@@ -12,6 +12,17 @@ pub(crate) fn prefetch(address: *const u8) {
     _ = address;
 }
 
+/// As [`prefetch`], taking the line away from other cores.
+#[inline(always)]
+pub(crate) fn prefetch_to_write(address: *const u8) {
+    // SAFETY: a prefetch accesses nothing. Processors without this one skip it.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, preserves_flags, readonly));
+    }
+    _ = address;
+}
+
 /// Copies to main memory, past the caches. Later stores of this thread are seen after these.
 ///
 /// A core that shares no cache with the writer reads such data twice as fast: memory serves many

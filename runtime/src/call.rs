@@ -44,6 +44,9 @@ pub(crate) enum Kind {
     Exchange,
     Reduce,
     ReduceAll,
+    /// The start of serving. Its count is a hash of the handlers' types.
+    Serve,
+    Quiesce,
     /// The last call of every image, made for it when its function returns.
     Return,
 }
@@ -60,6 +63,8 @@ impl Kind {
             Self::Exchange => "exchange",
             Self::Reduce => "reduce",
             Self::ReduceAll => "reduce_all",
+            Self::Serve => "serve",
+            Self::Quiesce => "quiesce",
             Self::Return => "return",
         }
     }
@@ -92,6 +97,7 @@ pub(crate) struct Element {
 }
 
 impl Element {
+    #[inline(always)]
     pub fn of<T: 'static>() -> &'static Self {
         &const { Self { name: type_name::<T>, id: TypeId::of::<T>(), size: size_of::<T>() } }
     }
@@ -119,6 +125,13 @@ impl Element {
         let mut mixer = Mixer(0);
         self.id.hash(&mut mixer);
         mixer.finish()
+    }
+}
+
+impl PartialEq for Element {
+    #[inline(always)]
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
     }
 }
 
@@ -175,7 +188,17 @@ impl fmt::Display for Call {
         let Shape { kind, operator, entry, exit, root } = self.shape;
         match kind {
             Kind::Return => return write!(f, "return from the function given to `run` at {}", self.site),
-            Kind::Barrier | Kind::NamedBarrier => return write!(f, "{} at {}", kind.name(), self.site),
+            Kind::Serve => {
+                return write!(
+                    f,
+                    "serve(handlers with hash {:04x}) at {}",
+                    self.count >> 16 & 0xffff,
+                    self.site
+                );
+            }
+            Kind::Barrier | Kind::NamedBarrier | Kind::Quiesce => {
+                return write!(f, "{} at {}", kind.name(), self.site);
+            }
             _ => write!(f, "{}({} x {}", kind.name(), self.count, self.element.name())?,
         }
         match operator {

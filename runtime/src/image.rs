@@ -1,15 +1,16 @@
 //! The handle that a program's function gets: one image.
 
-use crate::placement::Place;
+use crate::placement::{Place, Plan};
 use crate::progress::{Actor, Scope};
 use crate::team::Team;
+use std::sync::Arc;
 
 /// One rank of a job: a pinned thread. It belongs to that thread.
 pub struct Image {
     pub(crate) actor: Actor,
     pub(crate) world: Team,
     pub(crate) node_team: Team,
-    pub(crate) place: Place,
+    pub(crate) plan: Arc<Plan>,
 }
 
 impl Image {
@@ -49,7 +50,24 @@ impl Image {
 
     /// Where this image was placed. Not collective.
     pub fn place(&self) -> &Place {
-        &self.place
+        &self.plan.images[self.actor.image]
+    }
+
+    /// Runs `body` on any of the node's CPUs, and pins the image again. Not collective.
+    ///
+    /// A new thread inherits its parent's pin, so threads that should not share the image's one CPU
+    /// are spawned in here. Rayon needs none of this: each image has a pool on its own cores.
+    pub fn unpinned<R>(&self, body: impl FnOnce() -> R) -> R {
+        struct Repin<'a>(&'a Image);
+        impl Drop for Repin<'_> {
+            fn drop(&mut self) {
+                _ = self.0.plan.pin_worker(self.0.actor.image, 0);
+            }
+        }
+        // Where pinning fails, the job has said so when it started.
+        _ = self.plan.unpin();
+        let _repin = Repin(self);
+        body()
     }
 
     /// How many MPI messages this image's node has sent since its images started. Not collective.

@@ -20,15 +20,18 @@
 //!
 //! The same binary runs by itself, under `parweave run`, or under `mpirun` or `srun`.
 
+mod active;
 mod barrier;
 mod cache;
 mod call;
 mod collective;
 mod config;
+mod envelope;
 mod error;
 mod image;
 mod job;
 mod launch;
+mod message;
 mod network;
 mod node;
 mod placement;
@@ -38,10 +41,11 @@ mod sync;
 mod team;
 mod wait;
 
+pub use active::{Active, Context, Handlers, MAX_ACTIVE_BYTES};
 pub use barrier::{BarrierId, Mismatch, Phase};
 pub use bytemuck::{self, Pod};
 pub use call::{Entry, Exit};
-pub use collective::{BitAnd, BitOr, BitXor, Max, Min, Nonblocking, Operator, Product, Sum};
+pub use collective::{BitAnd, BitOr, BitXor, Max, Min, Operator, Product, Sum};
 pub use config::{Config, Pin};
 pub use error::{Error, ErrorKind};
 pub use image::Image;
@@ -51,5 +55,6 @@ pub use launch::{is_launched, launched_nodes};
 pub use mpi;
 pub use network::mpi_library;
 pub use placement::{Core, Place, Topology, preview_placement};
-pub use progress::{Request, Scope};
-pub use team::Team;
+pub use progress::{Handle, ReceiveError, Request, Scope, Status};
+pub use rayon;
+pub use team::{Messenger, Nonblocking, Team};

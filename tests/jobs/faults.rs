@@ -22,6 +22,23 @@ fn different_calls_are_named() {
 }
 
 #[test]
+fn images_that_poll_learn_of_a_disagreement_too() {
+    fails(&["1x2", "2x1"], &["disagree", "image 0: barrier", "image 1: broadcast"], |image| {
+        let mut value = [0u8];
+        image.scope(|scope| {
+            let start = image.world().start(scope);
+            if image.rank() == 0 {
+                let request = start.barrier();
+                while !request.test() {}
+            } else {
+                let request = start.broadcast_in_place(&mut value, 0);
+                while !request.test() {}
+            }
+        });
+    });
+}
+
+#[test]
 fn different_roots_are_found_even_if_nobody_receives() {
     fails(LAYOUTS, &["image 0: broadcast(1 x u8, root 0)", "image 1: broadcast(1 x u8, root 1)"], |image| {
         image.world().broadcast_in_place(&mut [0u8], image.rank());

@@ -138,3 +138,9 @@ impl Outcome {
         self.stdout.lines().filter_map(|line| Some(line.split_once(label)?.1.trim())).collect()
     }
 }
+
+/// One of this process's memory figures, such as `VmRSS`.
+pub fn memory_kib(figure: &str) -> usize {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    status.split_once(figure).unwrap().1.split_whitespace().nth(1).unwrap().parse().unwrap()
+}

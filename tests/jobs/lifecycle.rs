@@ -1,4 +1,4 @@
-use crate::harness::{Outcome, launch, succeeds, test_of};
+use crate::harness::{Outcome, launch, memory_kib, succeeds, test_of};
 use parweave::{Config, Image, Sum};
 
 fn sum_of_ranks(image: &Image) -> usize {
@@ -97,12 +97,11 @@ fn an_idle_image_takes_little_memory() {
         let resident_kib = |images| {
             let read = |image: &Image| {
                 image.world().barrier();
-                let status =
-                    (image.rank() == 0).then(|| std::fs::read_to_string("/proc/self/status").unwrap());
+                let resident = memory_kib("VmRSS");
                 image.world().barrier();
-                status?.split_once("VmRSS:")?.1.split_whitespace().next()?.parse::<usize>().ok()
+                resident
             };
-            Config::default().threads_per_node(images).run(read).map(|sizes| sizes[0].unwrap())
+            Config::default().threads_per_node(images).run(read).map(|sizes| sizes[0])
         };
         let (one, many) = (resident_kib(1)?, resident_kib(257)?);
         println!("KiB per image {}", (many - one) / 256);

@@ -1,8 +1,14 @@
 //! Whole jobs, on one node and on several. Each test starts its own executable again as the job.
 
+// The harness finds a test's name from a closure that is written in it.
+#![allow(clippy::redundant_closure)]
+
+mod active;
 mod barriers;
 mod collectives;
 mod faults;
 mod harness;
 mod lifecycle;
+mod messages;
 mod model;
+mod threads;

@@ -10,7 +10,6 @@ mod posted;
 mod reduce;
 mod shared_value;
 
-pub use nonblocking::Nonblocking;
 pub(crate) use operation::Operation;
 pub use operator::{BitAnd, BitOr, BitXor, Max, Min, Operator, Product, Sum};
 pub(crate) use operator::{Erased, NO_OPERATOR};

@@ -5,24 +5,14 @@ use super::operation::Buffers::{Apart, InPlace};
 use super::operation::Operation;
 use super::operator::{Erased, NO_OPERATOR, Operator};
 use crate::call::{Call, Kind};
-use crate::progress::{Request, Scope};
+use crate::progress::{Awaited, Request, Scope, lend_until_finished};
 use crate::span::Combine;
-use crate::team::Team;
+use crate::team::{Nonblocking, Team};
 use bytemuck::Pod;
 use std::mem::MaybeUninit;
 
-/// Starts a team's collectives without waiting for them. See [`Team::start`].
-///
-/// Calls match across members in the order that they were started, and match blocking ones too.
-/// Any number may be outstanding. Starting one never blocks.
-#[derive(Clone, Copy)]
-pub struct Nonblocking<'team, 'scope, 'env> {
-    team: &'team Team,
-    scope: &'scope Scope<'scope, 'env>,
-}
-
 impl Team {
-    /// The non-blocking forms of this team's collectives. Not itself collective.
+    /// The non-blocking forms of this team's collectives and messages. Not itself collective.
     ///
     /// ```
     /// # parweave::Config::default().threads_per_node(2).run(|image| {
@@ -35,8 +25,7 @@ impl Team {
     /// # }).unwrap();
     /// ```
     pub fn start<'scope, 'env>(&self, scope: &'scope Scope<'scope, 'env>) -> Nonblocking<'_, 'scope, 'env> {
-        scope.check_owner(&self.own.actor);
-        Nonblocking { team: self, scope }
+        Nonblocking::new(self, scope)
     }
 }
 
@@ -77,7 +66,7 @@ impl<'scope> Nonblocking<'_, 'scope, '_> {
     }
 
     pub(crate) fn bare(self, call: Call) -> Request<'scope, ()> {
-        self.park(Operation::of(self.team, call), NO_OPERATOR, MaybeUninit::new(()))
+        self.park(Operation::of(self.on, call), NO_OPERATOR, MaybeUninit::new(()))
     }
 
     moves! {
@@ -109,14 +98,14 @@ impl<'scope> Nonblocking<'_, 'scope, '_> {
         destination: &'scope mut [T],
         root: usize,
     ) -> (Operation<'scope>, MaybeUninit<&'scope mut [T]>) {
-        let mut output = MaybeUninit::new(destination);
-        // SAFETY: a reborrow of `output`, which nobody uses until the operation has finished.
-        let destination = unsafe { &mut *std::ptr::from_mut(&mut **output.assume_init_mut()) };
+        // SAFETY: the request hands the output back only once the operation has finished.
+        let (destination, output) =
+            unsafe { lend_until_finished(destination, |destination| &mut **destination) };
         let buffers = match source {
             Some(source) => Apart(source, destination),
             None => InPlace(destination),
         };
-        (Operation::new(self.team, kind, buffers, root), output)
+        (Operation::new(self.on, kind, buffers, root), output)
     }
 
     fn park<B>(
@@ -125,11 +114,14 @@ impl<'scope> Nonblocking<'_, 'scope, '_> {
         operator: Option<impl Combine + Send + 'scope>,
         output: MaybeUninit<B>,
     ) -> Request<'scope, B> {
-        let (ticket, receipt) = self.team.own.member.lasting_ticket();
+        let (ticket, receipt) = self.on.own.member.lasting_ticket();
         let call = ticket.run(async move |member| {
             operation.run(member, operator.as_ref().map(|operator| operator as _)).await;
         });
         // SAFETY: the operation's spans and the operator move into the future, and a member is `Send`.
-        unsafe { self.scope.start((receipt, operation.call), call, output) }
+        unsafe {
+            self.scope.start(&receipt, operation.call, call);
+            Request::new(self.scope.actor(), Awaited::Call(receipt, operation.call), output)
+        }
     }
 }

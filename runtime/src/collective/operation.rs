@@ -95,7 +95,7 @@ impl<'a> Operation<'a> {
         let (entry, exit) = team.modes;
         let shape = Shape { entry, exit, root: root.try_into().unwrap_or(u32::MAX), ..bare.shape };
         let call = Call { shape, element: Element::of::<T>(), count, ..bare };
-        let actor = &team.own.actor;
+        let actor = &team.actor;
         team.check_between_phases(&call);
         if root >= size {
             actor.misuse(&call, format_args!("root {root} is not in a team of {size}"));
@@ -153,7 +153,7 @@ impl<'a> Operation<'a> {
         if who.is_networked {
             // Boxed, so that the futures of calls that stay inside a node are small.
             match (kind, operator) {
-                (Kind::Barrier | Kind::Return, _) => shared_value::barrier(who, seat).await,
+                (Kind::Barrier | Kind::Serve | Kind::Return, _) => shared_value::barrier(who, seat).await,
                 (Kind::Broadcast, _) | (_, Some(_)) => {
                     Box::pin(shared_value::across_nodes(self, who, seat, scratch, operator)).await;
                 }
@@ -179,7 +179,7 @@ impl<'a> Operation<'a> {
     /// Runs the call to its end on the calling thread.
     #[inline(always)]
     pub fn block<C: Combine>(&self, team: &Team, operator: Option<&C>) {
-        let (actor, call) = (&team.own.actor, &self.call);
+        let (actor, call) = (&team.actor, &self.call);
         let ticket = team.own.member.ticket();
         actor.wait(call, || ticket.try_turn());
         ticket.take_turn(

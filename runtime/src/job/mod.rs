@@ -5,17 +5,19 @@ mod handover;
 mod report;
 mod startup;
 mod supervisor;
+mod threads;
 
 use crate::call::{Call, Kind};
 use crate::config::Config;
-use crate::error::{Error, ErrorKind};
+use crate::error::Error;
 use crate::image::Image;
 use crate::launch::Launch;
 use crate::network::{Fabric, Network};
 use crate::placement::Plan;
 use crate::progress::{Actor, Runtime, help};
+use crate::sync::Mutex;
 use crate::team::Charter;
-use crate::wait::{Poison, Waiters, as_image};
+use crate::wait::{Crew, Poison, Waiters, as_image};
 use std::panic::Location;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*};
 use std::sync::{Arc, Once};
@@ -39,7 +41,8 @@ impl Config {
     /// Runs `body` once on every image, and returns the results of this node's, in rank order.
     ///
     /// Collective over the nodes that a launcher started. Without a launcher there is one node, MPI
-    /// is not started, and any number of jobs may run at once in a process.
+    /// is not started, and any number of jobs may run at once in a process. With one, jobs run one
+    /// after another, from the thread that will end the process: it is the one that finalises MPI.
     ///
     /// # Errors
     /// If a setting is bad, or the nodes differ. A job of one node also returns what broke it: a
@@ -58,33 +61,37 @@ fn run_job<R: Send>(
     body: impl Fn(&Image) -> R + Sync,
 ) -> Result<Vec<R>, Error> {
     let job = Job::new(config, fabric.as_ref(), Location::caller())?;
-    let results = thread::scope(|scope| {
-        let (job, body) = (&job, &body);
-        let spawn = |image| {
-            let name = format!("image {}", job.runtime.rank_of(image));
-            let builder = thread::Builder::new().name(name).stack_size(config.stack_size);
-            job.running.fetch_add(1, Relaxed);
-            let started = builder.spawn_scoped(scope, move || job.run_image(image, body));
-            started.inspect_err(|error| job.refuse_thread(error)).ok()
-        };
+    let results = Vec::from_iter((0..job.runtime.images()).map(|_| Mutex::new(None)));
+    let poison = &job.runtime.waiters.poison;
+    thread::scope(|scope| {
+        let (job, body, results) = (&job, &body, &results);
         let stop_helper = job.runtime.network.as_ref().map(|network| job.start_helper(network, scope));
-        let images = Vec::from_iter((0..job.runtime.images()).map_while(spawn));
-        Supervisor::new(&job.runtime, config.stall_timeout).watch(&job.running);
+        let started = (0..job.runtime.images()).try_for_each(|image| {
+            job.start_image(scope, image, move || *results[image].lock() = job.run_image(image, body))?;
+            job.running.fetch_add(1, Relaxed);
+            Ok(())
+        });
+        started.unwrap_or_else(|error| poison.record(error));
+        Supervisor::new(&job.runtime, &job.crews, config.stall_timeout).watch(&job.running);
         stop_helper.into_iter().for_each(|stop| stop());
-        Vec::from_iter(images.into_iter().filter_map(|image| image.join().ok().flatten()))
     });
-    job.runtime.network.iter().for_each(Network::close);
-    job.runtime.waiters.poison.cause().map_or(Ok(results), Err)
+    if let Some((network, fabric)) = job.runtime.network.as_ref().zip(fabric.as_ref()) {
+        network.close(fabric);
+    }
+    poison.end();
+    poison.cause().map_or_else(|| Ok(results.iter().filter_map(|result| result.lock().take()).collect()), Err)
 }
 
 struct Job {
+    config: Config,
     runtime: Arc<Runtime>,
-    plan: Plan,
+    plan: Arc<Plan>,
     world: Charter,
     node_team: Charter,
+    crews: Vec<Arc<Crew>>,
     /// Where the user called `run`.
     site: &'static Location<'static>,
-    /// Images that have not ended.
+    /// Images that have started and not ended. Wraps below zero if one ends before it is counted.
     running: AtomicUsize,
     helper_stops: AtomicBool,
     pin_failed: Once,
@@ -97,39 +104,36 @@ impl Job {
         site: &'static Location<'static>,
     ) -> Result<Self, Error> {
         let startup::Agreement { plan, images_per_node, has_host_alone } = startup::agree(config, fabric)?;
-        plan.notes.iter().for_each(|note| eprintln!("parweave: {note}"));
-        let node = fabric.map_or(0, Fabric::node);
-        let waiters = Arc::new(Waiters::new(
-            plan.images.len(),
-            plan.crowded,
-            has_host_alone,
-            Poison::new(fabric.is_some()),
-        ));
-        let widest = images_per_node.iter().copied().max().unwrap_or(1);
-        let network = fabric.map(|fabric| Network::open(fabric, widest, waiters.clone()));
-        let runtime = Arc::new(Runtime::new(waiters, network, node, &images_per_node));
+        plan.notes.iter().for_each(|note| report::say(note));
+        let waiters =
+            Waiters::new(plan.images.len(), plan.crowded, has_host_alone, Poison::new(fabric.is_some()));
+        let runtime = Arc::new(Runtime::new(Arc::new(waiters), fabric, &images_per_node));
 
         let domains =
             Vec::from_iter(plan.images.iter().map(|place| [place.cache, place.numa, place.package]));
-        let world = Charter::new(&runtime, WORLD, &Vec::from_iter(0..runtime.size()), &domains, config.flat);
         let own_ranks = Vec::from_iter(runtime.rank_of(0)..runtime.rank_of(runtime.images()));
-        let node_team = Charter::new(&runtime, WORLD + 1 + node as u64, &own_ranks, &domains, false);
-        let (running, helper_stops) = Default::default();
-        Ok(Self { runtime, plan, world, node_team, site, running, helper_stops, pin_failed: Once::new() })
+        Ok(Self {
+            config: config.clone(),
+            plan: Arc::new(plan),
+            world: Charter::new(&runtime, WORLD, &Vec::from_iter(0..runtime.size()), &domains, config.flat),
+            node_team: Charter::new(&runtime, WORLD + 1 + runtime.node as u64, &own_ranks, &domains, false),
+            crews: own_ranks.into_iter().map(Crew::new).collect(),
+            runtime,
+            site,
+            running: AtomicUsize::new(0),
+            helper_stops: AtomicBool::new(false),
+            pin_failed: Once::new(),
+        })
     }
 
     fn run_image<R>(&self, index: usize, body: impl Fn(&Image) -> R) -> Option<R> {
         let actor = Actor { runtime: self.runtime.clone(), image: index };
-        let result = as_image(actor.waiters(), actor.rank(), || {
-            if let Err(error) = self.plan.pin_image(index) {
-                self.pin_failed
-                    .call_once(|| eprintln!("parweave: pinning failed, so images run unpinned: {error}"));
-            }
+        let result = as_image(actor.waiters(), || {
             let image = Image {
                 actor: actor.clone(),
                 world: self.world.join(&actor, actor.rank()),
                 node_team: self.node_team.join(&actor, index),
-                place: self.plan.images[index].clone(),
+                plan: self.plan.clone(),
             };
             let result = body(&image);
             // Returning is a collective call, so that leaving early is a disagreement like any other.
@@ -146,23 +150,20 @@ impl Job {
         result
     }
 
-    fn refuse_thread(&self, error: &std::io::Error) {
-        let message = format!("node {} could not start a thread for each image: {error}", self.runtime.node);
-        self.running.fetch_sub(1, Relaxed);
-        self.runtime.waiters.poison.record(Error::new(ErrorKind::Startup, message));
-    }
-
     /// Returns the way to stop it.
     fn start_helper<'scope>(
         &'scope self,
         network: &'scope Network,
         scope: &'scope thread::Scope<'scope, '_>,
     ) -> impl FnOnce() {
-        let helper = thread::Builder::new().name("parweave helper".into()).spawn_scoped(scope, || {
-            // Failing leaves it on the CPUs that the node started with, which will do.
-            _ = self.plan.unpin();
-            help(&self.runtime, network, &self.helper_stops);
-        });
+        let helper = thread::Builder::new()
+            .name("parweave helper".into())
+            .stack_size(self.config.stack_size)
+            .spawn_scoped(scope, || {
+                // Failing leaves it on the CPUs that the node started with, which will do.
+                _ = self.plan.unpin();
+                help(&self.runtime, network, &self.helper_stops);
+            });
         let helper = helper.expect("a thread for the network's helper").thread().clone();
         self.runtime.waiters.bells.relief.get_or_init(|| helper.clone());
         move || {

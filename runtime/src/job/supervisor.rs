@@ -3,12 +3,13 @@
 //! Diagnosis lives here so that the calls themselves need none: an image that disagrees with
 //! another never sees the post that it waits for, and falls asleep.
 
-use super::report::Report;
+use super::report::{Report, say};
 use crate::error::{Error, ErrorKind};
 use crate::network::{Fabric, Network, Notice};
 use crate::node::Board;
 use crate::progress::Runtime;
-use crate::wait::Sleeper;
+use crate::wait::{Crew, Sleeper};
+use rustc_hash::FxHashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Acquire};
 use std::thread;
@@ -24,14 +25,15 @@ const STALL_REPORT_TIME: Duration = Duration::from_secs(60);
 
 pub(super) struct Supervisor<'a> {
     runtime: &'a Runtime,
+    crews: &'a [Arc<Crew>],
     stall_timeout: Option<Duration>,
     /// When the stall that was last reported began.
     reported_stall: Option<Instant>,
 }
 
 impl<'a> Supervisor<'a> {
-    pub fn new(runtime: &'a Runtime, stall_timeout: Option<Duration>) -> Self {
-        Self { runtime, stall_timeout, reported_stall: None }
+    pub fn new(runtime: &'a Runtime, crews: &'a [Arc<Crew>], stall_timeout: Option<Duration>) -> Self {
+        Self { runtime, crews, stall_timeout, reported_stall: None }
     }
 
     /// Returns once no image is `running`.
@@ -57,36 +59,49 @@ impl<'a> Supervisor<'a> {
     }
 
     fn patrol(&mut self) {
-        let sleepers = self.runtime.waiters.bells.sleepers();
-        let Some(still_since) = sleepers.iter().map(|sleeper| sleeper.since).max() else { return };
+        let network = self.runtime.network.as_ref();
         if let Some((team, call)) = self.find_disagreement() {
-            return match &self.runtime.network {
+            return match network {
                 Some(network) => network.notify(0, Notice::Disagreement { team, call }),
-                None => self.fail(disagreement(self.testimony(team, call))),
+                None => self.conclude(disagreement(self.testimony(team, call))),
             };
         }
-        let all_wait = sleepers.len() == self.runtime.images();
+        let (sleepers, only_images_act) =
+            self.runtime.without_handles(|| self.runtime.waiters.bells.sleepers());
+        let all_images = |counts: fn(&Sleeper) -> bool| {
+            let images = FxHashSet::from_iter(
+                sleepers.iter().filter(|sleeper| counts(sleeper)).map(|sleeper| sleeper.image),
+            );
+            images.len() == self.runtime.images()
+        };
         let stuck = |headline: &str| self.who_waits(&sleepers).under(headline);
-        if all_wait && self.runtime.network.is_none() {
-            return self.fail(Error::new(
+        if network.is_none() && only_images_act && all_images(|sleeper| sleeper.is_image) {
+            return self.conclude(Error::new(
                 ErrorKind::Deadlock,
                 stuck("deadlock: every image waits, and none can act"),
             ));
         }
-        let still = still_since.elapsed();
+
+        let is_stuck = all_images(|_| true) && !network.is_some_and(Network::is_streaming);
+        let Some(since) = sleepers.iter().map(|sleeper| sleeper.since).max().filter(|_| is_stuck) else {
+            return;
+        };
+        let still = since.elapsed();
         let stall =
             || stuck(&format!("nothing has moved on node {} for {} s", self.runtime.node, still.as_secs()));
-        if !all_wait {
-        } else if self.stall_timeout.is_some_and(|timeout| still >= timeout) {
-            self.fail(Error::new(ErrorKind::Stall, stall()));
-        } else if still >= STALL_REPORT_TIME && self.reported_stall != Some(still_since) {
-            eprintln!("parweave: {}", stall());
-            self.reported_stall = Some(still_since);
+        if self.stall_timeout.is_some_and(|timeout| still >= timeout) {
+            self.conclude(Error::new(ErrorKind::Stall, stall()));
+        } else if still >= STALL_REPORT_TIME && self.reported_stall != Some(since) {
+            say(&stall());
+            self.reported_stall = Some(since);
         }
     }
 
-    fn fail(&self, cause: Error) {
-        self.runtime.waiters.poison.record(cause);
+    /// Fails the job for what the supervisor has found. A panic that is still unwinding may be behind it.
+    fn conclude(&self, finding: Error) {
+        let panic = self.crews.iter().find_map(|crew| crew.last_panic());
+        let note = panic.map(|panic| format!("\nnote: earlier, {panic}")).unwrap_or_default();
+        self.runtime.waiters.poison.record(Error::new(finding.kind(), format!("{finding}{note}")));
     }
 
     fn who_waits(&self, sleepers: &[Sleeper]) -> Report {
@@ -114,8 +129,8 @@ impl<'a> Supervisor<'a> {
 
     fn heed(&self, network: &Network, notice: Notice) {
         match notice {
-            Notice::Failed(cause) => self.fail(cause),
-            Notice::Disagreement { team, call } => self.fail(self.inquire(network, team, call)),
+            Notice::Failed(cause) => self.runtime.waiters.poison.record(cause),
+            Notice::Disagreement { team, call } => self.conclude(self.inquire(network, team, call)),
             Notice::Inquiry { team, call } => {
                 for (call, images) in self.testimony(team, call).into_groups() {
                     network.notify(0, Notice::Testimony { images, call });
@@ -148,7 +163,9 @@ impl<'a> Supervisor<'a> {
                 network.notify(0, Notice::Failed(cause.clone()));
                 poll_for(network, GRACE);
             }
-            eprintln!("parweave: {cause}");
+            say(cause);
+            // Aborting at once can make the launcher drop the message.
+            thread::sleep(Duration::from_millis(100));
             Fabric::abort();
         }
         self.runtime.waiters.bells.ring_all();
@@ -158,7 +175,7 @@ impl<'a> Supervisor<'a> {
                 since = Instant::now();
             } else if since.elapsed() >= GRACE {
                 // Images that compute, or wait outside the runtime, cannot be unwound.
-                eprintln!("parweave: {cause}");
+                say(cause);
                 std::process::exit(1);
             } else {
                 thread::park_timeout(PATROL_PERIOD);

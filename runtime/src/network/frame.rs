@@ -3,12 +3,14 @@
 //! A frame is a run of records. A record is a [`Prefix`], a head whose type the prefix names, and a
 //! payload. All nodes run one build, so integers are in native order and there is no version.
 
-use bytemuck::{Pod, Zeroable};
+use crate::envelope::{Class, Envelope};
+use crate::span::{Source, total_len};
+use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
 
 /// The longest frame. With MPI's own header it stays under Open MPI's 64 KiB eager limit on TCP.
 pub(super) const FRAME_BYTES: usize = 65_000;
 /// The longest payload that is sure to fit a frame.
-pub(super) const MAX_PAYLOAD: usize = FRAME_BYTES - 128;
+pub(crate) const MAX_PAYLOAD: usize = FRAME_BYTES - 128;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -18,7 +20,7 @@ struct Prefix {
     len: u32,
 }
 
-pub(super) trait Head: Pod {
+pub(super) trait Head: NoUninit {
     const KIND: u32;
 }
 
@@ -47,6 +49,7 @@ pub(super) struct LetterHead {
 #[derive(Clone, Copy, PartialEq, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Taking {
+    pub lane: u32,
     pub tag: u32,
 }
 
@@ -55,6 +58,30 @@ pub(super) struct Taking {
 #[repr(C)]
 pub(super) struct NoticeHead;
 
+/// A message from one image to another.
+#[derive(Clone, Copy, PartialEq, Debug, NoUninit, CheckedBitPattern)]
+#[repr(C)]
+pub(super) struct MessageHead {
+    pub envelope: Envelope,
+    /// A world rank.
+    pub to: u64,
+}
+
+/// The image `rank` has consumed messages, so more may be sent to it.
+#[derive(Clone, Copy, PartialEq, Debug, NoUninit, CheckedBitPattern)]
+#[repr(C)]
+pub(super) struct Credit {
+    pub rank: u32,
+    pub class: Class,
+    pub bytes: u64,
+}
+
+impl Head for MessageHead {
+    const KIND: u32 = 4;
+}
+impl Head for Credit {
+    const KIND: u32 = 5;
+}
 impl Head for LetterHead {
     const KIND: u32 = 1;
 }
@@ -70,13 +97,19 @@ pub(super) enum Record<'a> {
     Letter(LetterHead, &'a [u8]),
     Taking(Taking),
     Notice(&'a [u8]),
+    Message(MessageHead, &'a [u8]),
+    Credit(Credit),
 }
 
-/// Appends the start of a record. The caller appends `payload_len` bytes more.
-pub(super) fn begin_record<H: Head>(frame: &mut Vec<u8>, head: &H, payload_len: usize) {
-    let prefix = Prefix { kind: H::KIND, len: (size_of::<H>() + payload_len) as u32 };
+pub(super) fn record_len<H: Head>(_: &H, payload: &[Source<'_>]) -> usize {
+    size_of::<Prefix>() + size_of::<H>() + total_len(payload)
+}
+
+pub(super) fn append_record<H: Head>(frame: &mut Vec<u8>, head: &H, payload: &[Source<'_>]) {
+    let prefix = Prefix { kind: H::KIND, len: (size_of::<H>() + total_len(payload)) as u32 };
     frame.extend_from_slice(bytemuck::bytes_of(&prefix));
     frame.extend_from_slice(bytemuck::bytes_of(head));
+    payload.iter().filter(|span| !span.is_empty()).for_each(|span| span.append_to(frame));
 }
 
 /// Takes the next record off `frame`. `None` if that is malformed.
@@ -87,13 +120,15 @@ pub(super) fn take_record<'a>(frame: &mut &'a [u8]) -> Option<Record<'a>> {
         LetterHead::KIND => Record::Letter(take(&mut body)?, body),
         Taking::KIND => Record::Taking(take(&mut body)?),
         NoticeHead::KIND => Record::Notice(body),
+        MessageHead::KIND => Record::Message(take(&mut body)?, body),
+        Credit::KIND => Record::Credit(take(&mut body)?),
         _ => return None,
     })
 }
 
-/// Takes a value off the front of `bytes`, if they are long enough.
-pub(super) fn take<T: Pod>(bytes: &mut &[u8]) -> Option<T> {
-    bytes.split_off(..size_of::<T>()).map(bytemuck::pod_read_unaligned)
+/// Takes a value off the front of `bytes`, if they hold one.
+pub(super) fn take<T: CheckedBitPattern>(bytes: &mut &[u8]) -> Option<T> {
+    bytemuck::checked::try_pod_read_unaligned(bytes.split_off(..size_of::<T>())?).ok()
 }
 
 #[cfg(test)]
@@ -104,8 +139,7 @@ mod tests {
     fn a_record_reads_back_whole_and_every_cut_is_refused() {
         let head = LetterHead { signature: 7, ..Zeroable::zeroed() };
         let mut frame = Vec::new();
-        begin_record(&mut frame, &head, 3);
-        frame.extend(b"abc");
+        append_record(&mut frame, &head, &[Source::of(b"abc")]);
         assert_eq!(take_record(&mut &frame[..]), Some(Record::Letter(head, b"abc")));
         assert!((0..frame.len()).all(|cut| take_record(&mut &frame[..cut]).is_none()));
     }

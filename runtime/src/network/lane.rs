@@ -4,51 +4,63 @@
 //! and because no thread of a job with a network unwinds out of a call (see `Poison`).
 #![allow(unsafe_code)]
 
-use super::frame::{FRAME_BYTES, Head, Taking, begin_record};
+use super::frame::{FRAME_BYTES, Head, append_record, record_len};
 use super::wire::{Channel, MAX_TAG, Transfer};
+use crate::envelope::Class;
 use crate::span::{Source, Target, total_len};
-use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering::*};
+use crate::sync::{AtomicBool, Mutex, MutexGuard, Ordering::*};
 use crate::wait::Bells;
+use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 /// The tag of frames. All others belong to bulk transfers.
 const FRAME_TAG: u32 = 0;
+/// Senders choose the tags up to this one, and receivers those above.
+pub(super) const LAST_SENDER_TAG: u32 = MAX_TAG / 2;
 /// Receives that are kept posted, so that frames need no second copy inside MPI.
 const POSTED_RECEIVES: usize = 4;
 /// A transfer this long needs so many polls that the pauses of an idle node would slow it.
-const STREAM_BYTES: usize = 2 << 20;
+pub(super) const STREAM_BYTES: usize = 2 << 20;
 const SPARE_FRAMES: usize = 8;
 
 pub(super) struct Lane {
     incoming: Mutex<Incoming>,
     outgoing: Mutex<Outgoing>,
-    /// How many frames and bulk transfers `outgoing` holds.
-    unfinished: AtomicUsize,
-    /// How many of those are long, and known to be moving.
-    streaming: AtomicUsize,
-    sent: AtomicU64,
+    /// What `outgoing` held when it was last unlocked, so that polls can skip the lock.
+    is_sending: AtomicBool,
+    is_streaming: AtomicBool,
+    is_packing: AtomicBool,
 }
 
 #[derive(Default)]
 struct Incoming {
-    /// Taken, here and in `Outgoing`, when the lane closes.
+    /// Taken, here and in `Outgoing`, when the lane closes. `None` too if nobody sends here.
     channel: Option<Arc<Channel>>,
     /// Oldest first, which is the order in which MPI fills them.
     posted: VecDeque<(Transfer, Vec<u8>)>,
     /// Posted again at the next poll, when nobody is waiting for the frame just read.
     used: Vec<Vec<u8>>,
+    frames_read: u64,
 }
 
 #[derive(Default)]
-struct Outgoing {
+pub(super) struct Outgoing {
     channel: Option<Arc<Channel>>,
-    frames: Vec<(Transfer, Vec<u8>)>,
+    /// The pack for each node that has been sent to since the last flush.
+    packs: FxHashMap<usize, Vec<u8>>,
+    /// The credit in use, by the receiver's rank.
+    pub spent: FxHashMap<(u32, Class), usize>,
+    frames: VecDeque<(Transfer, Vec<u8>)>,
     spare: Vec<Vec<u8>>,
     bulks: Vec<BulkState>,
+    streams: usize,
     free_tags: Vec<u32>,
     tags_made: u32,
+    pub frames_sent: u64,
+    pub bulks_sent: u64,
 }
 
 struct BulkState {
@@ -56,13 +68,14 @@ struct BulkState {
     finished: Arc<AtomicBool>,
     /// Whose bell to ring.
     image: usize,
-    /// Of a send, to free.
+    /// A reserved tag, to free.
     tag: Option<u32>,
-    streaming: bool,
+    /// Whether it is long, and known to be moving.
+    is_stream: bool,
 }
 
 /// A transfer straight from or into users' buffers.
-pub(super) struct Bulk<'a> {
+pub(crate) struct Bulk<'a> {
     finished: Arc<AtomicBool>,
     buffers: PhantomData<&'a [u8]>,
 }
@@ -82,120 +95,216 @@ impl Drop for Bulk<'_> {
     }
 }
 
-impl Lane {
-    pub fn new(channel: Channel) -> Self {
-        let used = vec![vec![0; FRAME_BYTES]; POSTED_RECEIVES];
-        let channel = Some(Arc::new(channel));
-        Self {
-            incoming: Mutex::new(Incoming { channel: channel.clone(), posted: VecDeque::new(), used }),
-            outgoing: Mutex::new(Outgoing { channel, ..Outgoing::default() }),
-            unfinished: AtomicUsize::new(0),
-            streaming: AtomicUsize::new(0),
-            sent: AtomicU64::new(0),
+/// A lane's sending side, locked.
+pub(super) struct Sender<'a> {
+    lane: &'a Lane,
+    outgoing: MutexGuard<'a, Outgoing>,
+}
+
+impl Deref for Sender<'_> {
+    type Target = Outgoing;
+
+    fn deref(&self) -> &Outgoing {
+        &self.outgoing
+    }
+}
+
+impl DerefMut for Sender<'_> {
+    fn deref_mut(&mut self) -> &mut Outgoing {
+        &mut self.outgoing
+    }
+}
+
+impl Drop for Sender<'_> {
+    fn drop(&mut self) {
+        self.lane.is_sending.store(!self.frames.is_empty() || !self.bulks.is_empty(), Relaxed);
+        self.lane.is_streaming.store(self.streams != 0, Relaxed);
+        self.lane.is_packing.store(!self.packs.is_empty(), Relaxed);
+    }
+}
+
+impl Outgoing {
+    fn channel(&self) -> &Channel {
+        self.channel.as_ref().expect("the job has ended")
+    }
+
+    /// Sends one record to a node that is idle, and otherwise adds it to that node's pack.
+    pub fn pack(&mut self, node: usize, head: &impl Head, payload: &[Source<'_>]) {
+        let Some(pack) = self.packs.get_mut(&node) else {
+            self.packs.insert(node, Vec::new());
+            return self.send(node, head, payload);
+        };
+        if pack.capacity() != 0 && pack.len() + record_len(head, payload) <= FRAME_BYTES {
+            return append_record(pack, head, payload);
+        }
+        let full = std::mem::replace(pack, self.spare.pop().unwrap_or_default());
+        append_record(pack, head, payload);
+        self.send_frame(node, full);
+    }
+
+    fn send(&mut self, node: usize, head: &impl Head, payload: &[Source<'_>]) {
+        let mut frame = self.spare.pop().unwrap_or_default();
+        append_record(&mut frame, head, payload);
+        self.send_frame(node, frame);
+    }
+
+    fn send_frame(&mut self, node: usize, frame: Vec<u8>) {
+        assert!(frame.len() <= FRAME_BYTES, "a record longer than a frame");
+        if frame.is_empty() {
+            return;
+        }
+        // SAFETY: the frame is kept, untouched, until the transfer has finished.
+        let transfer = unsafe { self.channel().send(node, FRAME_TAG, &[Source::of(&frame)], false) };
+        self.frames_sent += 1;
+        self.frames.push_back((transfer, frame));
+        self.reap_frames();
+    }
+
+    /// Oldest first, so that the cost does not grow with the backlog.
+    fn reap_frames(&mut self) {
+        while let Some((_, mut frame)) = self.frames.pop_front_if(|(transfer, _)| transfer.is_finished()) {
+            if self.spare.len() < SPARE_FRAMES {
+                frame.clear();
+                self.spare.push(frame);
+            }
         }
     }
 
-    /// How many MPI messages have left by this lane.
-    pub fn sent(&self) -> u64 {
-        self.sent.load(Relaxed)
+    fn track<'a>(&mut self, transfer: Transfer, image: usize, tag: Option<u32>, is_stream: bool) -> Bulk<'a> {
+        let finished = Arc::new(AtomicBool::new(false));
+        self.bulks.push(BulkState { transfer, finished: finished.clone(), image, tag, is_stream });
+        self.streams += usize::from(is_stream);
+        Bulk { finished, buffers: PhantomData }
+    }
+}
+
+impl Lane {
+    /// With `receives`, other nodes send frames to this one here.
+    pub fn new(channel: Channel, receives: bool) -> Self {
+        let channel = Some(Arc::new(channel));
+        let mut incoming = Incoming::default();
+        if receives {
+            (incoming.channel, incoming.used) =
+                (channel.clone(), vec![vec![0; FRAME_BYTES]; POSTED_RECEIVES]);
+        }
+        let [is_sending, is_streaming, is_packing] = Default::default();
+        let outgoing = Mutex::new(Outgoing { channel, ..Outgoing::default() });
+        Self { incoming: Mutex::new(incoming), outgoing, is_sending, is_streaming, is_packing }
+    }
+
+    pub fn outgoing(&self) -> Sender<'_> {
+        Sender { lane: self, outgoing: self.outgoing.lock() }
+    }
+
+    pub fn frames_read(&self) -> u64 {
+        self.incoming.lock().frames_read
     }
 
     pub fn is_sending(&self) -> bool {
-        self.unfinished.load(Relaxed) != 0
+        self.is_sending.load(Relaxed)
     }
 
     pub fn is_streaming(&self) -> bool {
-        self.streaming.load(Relaxed) != 0
+        self.is_streaming.load(Relaxed)
     }
 
-    /// Sends one record at once, without blocking.
+    /// Sends one record at once, ahead of any pack, and without blocking.
     pub fn send(&self, node: usize, head: &impl Head, payload: &[Source<'_>]) {
-        let mut outgoing = self.outgoing.lock();
-        let mut frame = outgoing.spare.pop().unwrap_or_default();
-        begin_record(&mut frame, head, total_len(payload));
-        payload.iter().for_each(|span| span.append_to(&mut frame));
-        assert!(frame.len() <= FRAME_BYTES, "a record longer than a frame");
-        // SAFETY: the frame is kept, untouched, until the transfer has finished.
-        let mut transfer =
-            unsafe { open(&outgoing.channel).send(node, FRAME_TAG, &[Source::of(&frame)], false) };
-        self.count_sent(&outgoing);
-        if transfer.is_finished() {
-            recycle(&mut outgoing.spare, frame);
-        } else {
-            outgoing.frames.push((transfer, frame));
-            self.publish_counts(&outgoing);
+        self.outgoing().send(node, head, payload);
+    }
+
+    /// Sends every pack, which makes every node idle.
+    pub fn flush(&self) {
+        if self.is_packing.load(Relaxed) {
+            let mut outgoing = self.outgoing();
+            let mut packs = std::mem::take(&mut outgoing.packs);
+            packs.drain().for_each(|(node, pack)| outgoing.send_frame(node, pack));
+            outgoing.packs = packs;
         }
     }
 
     /// A tag for [`Self::send_bulk`], unless all are in use.
     pub fn reserve_tag(&self) -> Option<u32> {
-        let mut outgoing = self.outgoing.lock();
+        let mut outgoing = self.outgoing();
         outgoing.free_tags.pop().or_else(|| {
-            (outgoing.tags_made < MAX_TAG).then(|| {
+            (outgoing.tags_made < LAST_SENDER_TAG).then(|| {
                 outgoing.tags_made += 1;
                 outgoing.tags_made
             })
         })
     }
 
-    /// Starts sending for `image`. The caller leaves `spans` unchanged until that has finished.
+    /// Starts sending for `image`, under a reserved tag. The caller leaves `spans` unchanged meanwhile.
     pub fn send_bulk<'a>(&self, image: usize, node: usize, tag: u32, spans: &[Source<'a>]) -> Bulk<'a> {
+        let mut outgoing = self.outgoing();
+        outgoing.bulks_sent += 1;
         // Synchronous, so that the tag is used again only after this message has been matched.
         // SAFETY: the result borrows the spans, and cannot be dropped early.
-        let transfer = unsafe { open(&self.outgoing.lock().channel).send(node, tag, spans, true) };
-        self.track(transfer, image, Some(tag), false)
+        let transfer = unsafe { outgoing.channel().send(node, tag, spans, true) };
+        outgoing.track(transfer, image, Some(tag), false)
+    }
+
+    /// As [`Self::send_bulk`], under the tag of a receive that has been started.
+    pub fn send_awaited<'a>(&self, image: usize, node: usize, tag: u32, source: Source<'a>) -> Bulk<'a> {
+        let mut outgoing = self.outgoing();
+        outgoing.bulks_sent += 1;
+        // SAFETY: as in `send_bulk`.
+        let transfer = unsafe { outgoing.channel().send(node, tag, &[source], false) };
+        outgoing.track(transfer, image, None, source.len() >= STREAM_BYTES)
     }
 
     /// Starts receiving for `image`. The caller leaves `spans` alone until that has finished.
     pub fn receive_bulk<'a>(&self, image: usize, node: usize, tag: u32, spans: &[Target<'a>]) -> Bulk<'a> {
-        // SAFETY: the result borrows the spans, and cannot be dropped early.
-        let transfer = unsafe { open(&self.outgoing.lock().channel).receive(Some(node), tag, spans) };
-        let streaming = total_len(spans) >= STREAM_BYTES;
-        if streaming {
-            self.send(node, &Taking { tag }, &[]);
+        let mut outgoing = self.outgoing();
+        // SAFETY: as in `send_bulk`.
+        let transfer = unsafe { outgoing.channel().receive(Some(node), tag, spans) };
+        outgoing.track(transfer, image, None, total_len(spans) >= STREAM_BYTES)
+    }
+
+    /// Notes that the send with this reserved tag is long, and is moving.
+    pub fn mark_stream(&self, tag: u32) {
+        let mut outgoing = self.outgoing();
+        if let Some(bulk) = outgoing.bulks.iter_mut().find(|bulk| bulk.tag == Some(tag) && !bulk.is_stream) {
+            bulk.is_stream = true;
+            outgoing.streams += 1;
         }
-        self.track(transfer, image, None, streaming)
     }
 
-    fn track<'a>(&self, transfer: Transfer, image: usize, tag: Option<u32>, streaming: bool) -> Bulk<'a> {
-        let finished = Arc::new(AtomicBool::new(false));
-        let mut outgoing = self.outgoing.lock();
-        outgoing.bulks.push(BulkState { transfer, finished: finished.clone(), image, tag, streaming });
-        if tag.is_some() {
-            self.count_sent(&outgoing);
-        }
-        self.publish_counts(&outgoing);
-        Bulk { finished, buffers: PhantomData }
-    }
-
-    pub fn mark_streaming(&self, tag: u32) {
-        let mut outgoing = self.outgoing.lock();
-        outgoing.bulks.iter_mut().filter(|bulk| bulk.tag == Some(tag)).for_each(|bulk| bulk.streaming = true);
-        self.publish_counts(&outgoing);
-    }
-
-    /// Hands the next frame and its sender to `read`, and notes finished transfers.
-    ///
-    /// Returns whether anything happened. Does nothing while another thread polls.
-    pub fn poll(&self, bells: &Bells, read: impl FnOnce(usize, &[u8])) -> bool {
-        let Some(mut incoming) = self.incoming.try_lock().filter(|incoming| incoming.channel.is_some())
-        else {
+    /// Hands the next frame and its sender to `read`, unless another thread is polling.
+    pub fn poll(&self, read: impl FnOnce(usize, &[u8])) -> bool {
+        let Some(mut guard) = self.incoming.try_lock() else { return false };
+        let Incoming { channel: Some(channel), posted, used, frames_read } = &mut *guard else {
             return false;
         };
-        while let Some(mut buffer) = incoming.used.pop() {
+        for mut buffer in used.drain(..) {
             // SAFETY: the buffer is kept, untouched, until the transfer has finished.
-            let transfer =
-                unsafe { open(&incoming.channel).receive(None, FRAME_TAG, &[Target::of_mut(&mut buffer)]) };
-            incoming.posted.push_back((transfer, buffer));
+            let transfer = unsafe { channel.receive(None, FRAME_TAG, &[Target::of_mut(&mut buffer)]) };
+            posted.push_back((transfer, buffer));
         }
-        let arrival = incoming.posted[0].0.arrival();
-        if let Some(arrival) = &arrival
-            && let Some((_, buffer)) = incoming.posted.pop_front()
-        {
-            read(arrival.node, &buffer[..arrival.len]);
-            incoming.used.push(buffer);
+        let Some(arrival) = posted[0].0.arrival() else { return false };
+        let (_, buffer) = posted.pop_front().expect("it has just arrived");
+        *frames_read += 1;
+        read(arrival.node, &buffer[..arrival.len]);
+        used.push(buffer);
+        true
+    }
+
+    /// Notes which transfers have finished. Returns whether a bulk has.
+    pub fn reap(&self, bells: &Bells) -> bool {
+        let Some(outgoing) = self.is_sending().then(|| self.outgoing.try_lock()).flatten() else {
+            return false;
+        };
+        let mut sender = Sender { lane: self, outgoing };
+        sender.reap_frames();
+        let Outgoing { bulks, free_tags, streams, .. } = &mut *sender;
+        let before = bulks.len();
+        for bulk in bulks.extract_if(.., |bulk| bulk.transfer.is_finished()) {
+            free_tags.extend(bulk.tag);
+            *streams -= usize::from(bulk.is_stream);
+            bulk.finished.store(true, Release);
+            bells.ring(&[bulk.image]);
         }
-        arrival.is_some() | (self.is_sending() && self.reap(bells))
+        bulks.len() != before
     }
 
     /// Gives the communicator back. Collective, once nothing is being sent.
@@ -203,43 +312,6 @@ impl Lane {
         let mut incoming = self.incoming.lock();
         incoming.posted.iter_mut().for_each(|(transfer, _)| transfer.cancel());
         *incoming = Incoming::default();
-        self.outgoing.lock().channel = None;
+        self.outgoing().channel = None;
     }
-
-    fn reap(&self, bells: &Bells) -> bool {
-        let Some(mut guard) = self.outgoing.try_lock() else { return false };
-        let outgoing = &mut *guard;
-        let before = self.unfinished.load(Relaxed);
-        for (_, frame) in outgoing.frames.extract_if(.., |(transfer, _)| transfer.is_finished()) {
-            recycle(&mut outgoing.spare, frame);
-        }
-        for bulk in outgoing.bulks.extract_if(.., |bulk| bulk.transfer.is_finished()) {
-            outgoing.free_tags.extend(bulk.tag);
-            bulk.finished.store(true, Release);
-            bells.ring(&[bulk.image]);
-        }
-        self.publish_counts(outgoing);
-        self.unfinished.load(Relaxed) != before
-    }
-
-    /// Takes the lock's contents as proof that no other thread is counting.
-    fn count_sent(&self, _locked: &Outgoing) {
-        self.sent.store(self.sent.load(Relaxed) + 1, Relaxed);
-    }
-
-    fn publish_counts(&self, outgoing: &Outgoing) {
-        self.unfinished.store(outgoing.frames.len() + outgoing.bulks.len(), Relaxed);
-        self.streaming.store(outgoing.bulks.iter().filter(|bulk| bulk.streaming).count(), Relaxed);
-    }
-}
-
-fn recycle(spare: &mut Vec<Vec<u8>>, mut frame: Vec<u8>) {
-    if spare.len() < SPARE_FRAMES {
-        frame.clear();
-        spare.push(frame);
-    }
-}
-
-fn open(channel: &Option<Arc<Channel>>) -> &Channel {
-    channel.as_ref().expect("the job has ended")
 }

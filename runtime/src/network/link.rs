@@ -4,9 +4,8 @@
 //! order whatever the call. So parties that disagree are sure to read each other's signatures.
 
 use super::cube::Cube;
-use super::frame::{Address, LetterHead, MAX_PAYLOAD};
-use super::lane::{Bulk, Lane};
-use super::wire::MAX_TAG;
+use super::frame::{Address, LetterHead, MAX_PAYLOAD, Taking};
+use super::lane::{Bulk, LAST_SENDER_TAG, Lane, STREAM_BYTES};
 use super::{Network, Notice};
 use crate::call::mix;
 use crate::span::{Source, Target, total_len, unpack};
@@ -76,12 +75,13 @@ impl Link<'_> {
         Cube::new(self.nodes.len())
     }
 
-    fn lane_index(&self) -> usize {
-        (self.team % self.network.lanes.len() as u64) as usize
+    /// The lane on which a party gets this team's letters.
+    fn lane_into(&self, party: usize) -> usize {
+        self.network.lane_into(self.nodes[party], self.team)
     }
 
-    fn lane(&self) -> &Lane {
-        &self.network.lanes[self.lane_index()].0
+    fn lane(&self, party: usize) -> &Lane {
+        &self.network.lanes[self.lane_into(party)].lane
     }
 
     /// Polls the network until `look` finds something.
@@ -91,7 +91,7 @@ impl Link<'_> {
                 if let Some(found) = look() {
                     return Poll::Ready(found);
                 }
-                if !self.network.poll_lane(self.lane_index()) {
+                if !self.network.poll_lane(self.lane_into(self.party)) {
                     awaiting_network();
                     return Poll::Pending;
                 }
@@ -107,12 +107,12 @@ impl Link<'_> {
             LetterHead { address, signature: mix(self.signature, self.call), bulk_len: 0, bulk_tag: 0 };
         let (node, len) = (self.nodes[to], total_len(spans));
         if len <= MAX_PAYLOAD {
-            self.lane().send(node, &head, spans);
+            self.lane(to).send(node, &head, spans);
             return None;
         }
-        let tag = self.until(|| self.lane().reserve_tag()).await;
-        self.lane().send(node, &LetterHead { bulk_len: len as u64, bulk_tag: tag.into(), ..head }, &[]);
-        Some(self.lane().send_bulk(self.image, node, tag, spans))
+        let tag = self.until(|| self.lane(to).reserve_tag()).await;
+        self.lane(to).send(node, &LetterHead { bulk_len: len as u64, bulk_tag: tag.into(), ..head }, &[]);
+        Some(self.lane(to).send_bulk(self.image, node, tag, spans))
     }
 
     /// Reads a party's next letter. A long one is still arriving, and must be passed to [`Self::finish`].
@@ -147,7 +147,7 @@ impl Link<'_> {
     /// Never finishes if the sender is in another call; the supervisors then end the job.
     async fn next_letter(&self, from: usize) -> Letter {
         let address = Address { team: self.team, to: self.party as u32, from: from as u32 };
-        let letters = &self.network.lanes[self.lane_index()].1;
+        let letters = &self.network.lanes[self.lane_into(self.party)].letters;
         let letter = self.until(|| letters.take(address, self.image)).await;
         if letter.head.signature != mix(self.signature, self.call) {
             self.network.notify(0, Notice::Disagreement { team: self.team, call: self.call });
@@ -162,8 +162,12 @@ impl Link<'_> {
         if bulk_len == 0 && letter.payload.len() == len {
             unpack(&letter.payload, spans);
             None
-        } else if bulk_len == len as u64 && (1..=MAX_TAG.into()).contains(&bulk_tag) {
-            Some(self.lane().receive_bulk(self.image, self.nodes[from], bulk_tag as u32, spans))
+        } else if bulk_len == len as u64 && (1..=LAST_SENDER_TAG.into()).contains(&bulk_tag) {
+            let (node, tag) = (self.nodes[from], bulk_tag as u32);
+            if len >= STREAM_BYTES {
+                self.lane(from).send(node, &Taking { lane: self.lane_into(self.party) as u32, tag }, &[]);
+            }
+            Some(self.lane(self.party).receive_bulk(self.image, node, tag, spans))
         } else {
             self.reject(from).await
         }

@@ -1,31 +1,41 @@
 //! Traffic between nodes. The only place that names MPI.
+//!
+//! MPI keeps the order of a communicator's messages. We also count on that when the sends come from
+//! different threads, one after the other under a lock, which Open MPI and MPICH both do.
 
 mod cube;
 mod delivery;
 mod frame;
 mod lane;
 mod link;
+mod packs;
 mod sweep;
 mod wire;
 
 pub(crate) use delivery::{Spans, Traffic};
+pub(crate) use frame::MAX_PAYLOAD;
+pub(crate) use lane::Bulk;
 pub(crate) use link::Link;
+pub(crate) use packs::{BULK_RECEIVES, Fare, Remote};
 pub(crate) use sweep::Sweep;
 pub(crate) use wire::Fabric;
 pub use wire::mpi_library;
 
+use crate::envelope::{Answer, Content, Envelope, Offer};
 use crate::error::{Error, ErrorKind};
+use crate::node::Inbox;
 use crate::span::Source;
 use crate::sync::{AtomicBool, Mutex, Ordering::Relaxed};
 use crate::wait::Waiters;
 use crossbeam_utils::CachePadded;
-use frame::{NoticeHead, Record, take_record};
+use frame::{MessageHead, NoticeHead, Record, take_record};
 use lane::Lane;
 use link::Letters;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
-/// Lanes let several threads be inside MPI at once. Each costs a communicator and 256 KiB.
+/// Lanes let several threads be inside MPI at once. Each costs a communicator, and 256 KiB where it
+/// is received on. All that goes to one image takes one lane, which keeps it in order.
 const MAX_LANES: usize = 8;
 
 /// What the nodes' supervisors tell one another when a job breaks.
@@ -41,52 +51,116 @@ pub(crate) enum Notice {
     Testimony { images: Vec<usize>, call: String },
 }
 
+struct Route {
+    lane: Lane,
+    letters: Letters,
+}
+
 pub(crate) struct Network {
-    lanes: Box<[CachePadded<(Lane, Letters)>]>,
+    lanes: Box<[CachePadded<Route>]>,
+    node: usize,
+    /// The rank of each node's first image, and then the number of images.
+    first_ranks: Arc<[usize]>,
+    inboxes: Box<[Arc<Inbox>]>,
     notices: Mutex<Vec<Notice>>,
     waiters: Arc<Waiters>,
-    node: usize,
     /// Whether a lane has been polled since the helper last asked.
     attended: AtomicBool,
 }
 
 impl Network {
-    /// Collective over the nodes. `widest` is the most images that any of them has.
-    pub fn open(fabric: &Fabric, widest: usize, waiters: Arc<Waiters>) -> Self {
-        let lane = |_| (Lane::new(fabric.open_channel()), Letters::default()).into();
-        Self {
-            lanes: (0..widest.min(MAX_LANES)).map(lane).collect(),
-            notices: Mutex::default(),
-            waiters,
-            node: fabric.node(),
-            attended: AtomicBool::new(false),
-        }
+    /// Collective over the nodes.
+    pub fn open(
+        fabric: &Fabric,
+        first_ranks: Arc<[usize]>,
+        inboxes: Box<[Arc<Inbox>]>,
+        waiters: Arc<Waiters>,
+    ) -> Self {
+        let (node, lanes) = (fabric.node(), first_ranks[fabric.nodes()].min(MAX_LANES));
+        let route = |index| {
+            let receives = (first_ranks[node]..first_ranks[node + 1]).any(|rank| rank % lanes == index);
+            Route { lane: Lane::new(fabric.open_channel(), receives), letters: Letters::default() }.into()
+        };
+        let (lanes, attended) = ((0..lanes).map(route).collect(), AtomicBool::new(false));
+        Self { lanes, node, first_ranks, inboxes, notices: Mutex::default(), waiters, attended }
+    }
+
+    fn nodes(&self) -> usize {
+        self.first_ranks.len() - 1
+    }
+
+    /// The lane on which an image receives.
+    fn lane_of(&self, rank: usize) -> usize {
+        (rank as u32 % self.lanes.len() as u32) as usize
+    }
+
+    /// One of the lanes on which a node receives, chosen by `salt`.
+    fn lane_into(&self, node: usize, salt: u64) -> usize {
+        let (first, end) = (self.first_ranks[node], self.first_ranks[node + 1]);
+        self.lane_of(first + (salt % (end - first) as u64) as usize)
     }
 
     /// Polls every lane once. Returns whether anything happened.
     pub fn poll(&self) -> bool {
-        (0..self.lanes.len()).fold(false, |moved, lane| self.poll_lane(lane) | moved)
+        (0..self.lanes.len()).fold(self.reap(), |moved, lane| self.read_frame(lane) | moved)
+    }
+
+    /// Polls for one of this node's images.
+    pub fn poll_for(&self, rank: usize) -> bool {
+        self.poll_lane(self.lane_of(rank))
     }
 
     fn poll_lane(&self, index: usize) -> bool {
+        self.read_frame(index) | self.reap()
+    }
+
+    fn reap(&self) -> bool {
         if !self.attended.load(Relaxed) {
             self.attended.store(true, Relaxed);
         }
-        let (lane, letters) = &*self.lanes[index];
-        lane.poll(&self.waiters.bells, |node, mut frame| {
+        self.lanes.iter().fold(false, |moved, route| route.lane.reap(&self.waiters.bells) | moved)
+    }
+
+    fn read_frame(&self, index: usize) -> bool {
+        self.lanes[index].lane.poll(|node, mut frame| {
             while !frame.is_empty() {
-                match take_record(&mut frame) {
-                    Some(Record::Letter(head, payload)) => {
-                        letters.deliver(head, payload, &self.waiters.bells)
-                    }
-                    Some(Record::Taking(taking)) => lane.mark_streaming(taking.tag),
-                    Some(Record::Notice(json)) if let Ok(notice) = serde_json::from_slice(json) => {
-                        self.raise(notice)
-                    }
-                    _ => return self.reject(node, "a malformed frame"),
+                if take_record(&mut frame).and_then(|record| self.dispatch(index, node, record)).is_none() {
+                    return self.reject(node, "a malformed frame");
                 }
             }
         })
+    }
+
+    /// `None` if the record makes no sense.
+    fn dispatch(&self, lane: usize, node: usize, record: Record<'_>) -> Option<()> {
+        match record {
+            Record::Letter(head, payload) => {
+                self.lanes[lane].letters.deliver(head, payload, &self.waiters.bells)
+            }
+            Record::Taking(taking) => self.lanes.get(taking.lane as usize)?.lane.mark_stream(taking.tag),
+            Record::Notice(json) => self.raise(serde_json::from_slice(json).ok()?),
+            Record::Credit(credit) => self.take_credit(credit),
+            Record::Message(MessageHead { envelope, to }, payload) => {
+                let image = usize::try_from(to).ok()?.checked_sub(self.first_ranks[self.node])?;
+                self.is_credible(node, &envelope, payload).then_some(())?;
+                self.inboxes.get(image)?.push_overflow(&envelope, [Source::of(payload), Source::EMPTY]);
+                self.waiters.bells.ring(&[image]);
+            }
+        }
+        Some(())
+    }
+
+    /// Whether `node` could have sent this. A message from this node could carry an address.
+    fn is_credible(&self, node: usize, envelope: &Envelope, payload: &[u8]) -> bool {
+        let ranks = self.first_ranks[node]..self.first_ranks[node + 1];
+        node != self.node
+            && ranks.contains(&(envelope.origin as usize))
+            && match envelope.content {
+                Content::Eager | Content::Active => true,
+                Content::Offer => payload.len() == size_of::<Offer>(),
+                Content::Answer => payload.len() == size_of::<Answer>(),
+                Content::Gift => false,
+            }
     }
 
     /// Whether anyone has polled since the last call.
@@ -96,21 +170,34 @@ impl Network {
 
     /// Whether a long transfer is moving, so that polling should not pause.
     pub fn is_streaming(&self) -> bool {
-        self.lanes.iter().any(|lane| lane.0.is_streaming())
+        self.lanes.iter().any(|route| route.lane.is_streaming())
     }
 
-    /// Sends what is left, and lets go of MPI, even if a user has leaked a handle. Collective.
-    pub fn close(&self) {
-        while self.lanes.iter().any(|lane| lane.0.is_sending()) {
-            self.poll();
-            std::thread::yield_now();
+    /// Waits until no frame is on its way, which a later job could mistake for its own. Then lets go
+    /// of MPI, even if a user has leaked a handle. Collective.
+    pub fn close(&self, fabric: &Fabric) {
+        let lanes = || self.lanes.iter().map(|route| &route.lane);
+        let mut previous = None;
+        loop {
+            self.flush_all();
+            while self.poll() {}
+            let (sent, read) =
+                (lanes().map(|lane| lane.outgoing().frames_sent).sum(), lanes().map(Lane::frames_read).sum());
+            let totals = fabric.sum([sent, read, lanes().any(Lane::is_sending).into()]);
+            if totals == [totals[0], totals[0], 0] && previous == Some(totals) {
+                return lanes().for_each(Lane::close);
+            }
+            previous = Some(totals);
         }
-        self.lanes.iter().for_each(|lane| lane.0.close());
     }
 
     /// How many MPI messages this node has sent.
     pub fn messages_sent(&self) -> u64 {
-        self.lanes.iter().map(|lane| lane.0.sent()).sum()
+        self.lanes
+            .iter()
+            .map(|route| route.lane.outgoing())
+            .map(|sent| sent.frames_sent + sent.bulks_sent)
+            .sum()
     }
 
     /// Tells a node's supervisor, which may be this node's.
@@ -120,8 +207,8 @@ impl Network {
         }
         let json = serde_json::to_vec(&notice).expect("a notice is plain data");
         // One that is too long is left to its sender, which speaks up when nobody aborts the job.
-        if json.len() <= frame::MAX_PAYLOAD {
-            self.lanes[0].0.send(node, &NoticeHead, &[Source::of(&json)]);
+        if json.len() <= MAX_PAYLOAD {
+            self.lanes[self.lane_into(node, 0)].lane.send(node, &NoticeHead, &[Source::of(&json)]);
         }
     }
 
@@ -136,7 +223,7 @@ impl Network {
 
     /// Fails the job, without stopping the caller.
     #[cold]
-    fn reject(&self, sender: usize, what: &str) {
+    pub fn reject(&self, sender: usize, what: &str) {
         let message = format!("node {} got {what} from node {sender}", self.node);
         self.waiters.poison.record(Error::new(ErrorKind::Network, message));
     }

@@ -18,7 +18,7 @@ use super::ring::{DEPTH, Post, Ring, STEP_ZERO, Step, reuse_distance};
 use super::tree::{Domains, Tree};
 use crate::call::{Call, mix};
 use crate::span::{Combine, Source, Target};
-use crate::sync::{AtomicBool, AtomicU32, Ordering::*};
+use crate::sync::{AtomicBool, AtomicU32, AtomicU64, Ordering::*};
 use crate::wait::Waiters;
 use crossbeam_utils::CachePadded;
 use std::future::poll_fn;
@@ -39,6 +39,8 @@ pub(crate) struct Board {
     routes: [Route; 2],
     /// Where the agent, the member that speaks to other nodes, posts their answer.
     gate: Group,
+    /// All members are known to agree on the calls before this one.
+    audited: AtomicU64,
 }
 
 struct Route {
@@ -77,6 +79,7 @@ impl Board {
             visiting: images.iter().map(|_| AtomicBool::new(false).into()).collect(),
             routes: [route(Tree::following(domains)), route(Tree::regular(images.len()))],
             gate: Group::new(),
+            audited: AtomicU64::new(0),
             images,
         }
     }
@@ -98,11 +101,15 @@ impl Board {
 
     /// The index of the first call on which two members differ.
     pub fn first_disagreement(&self) -> Option<u64> {
-        let made = self.logs.iter().filter_map(|log| Some(log.get()?.made())).max()?;
-        (made.saturating_sub(KEPT)..made).find(|&index| {
+        let made = Vec::from_iter(self.logs.iter().map(|log| log.get().map_or(0, |log| log.made())));
+        let (least, most) = (*made.iter().min()?, *made.iter().max()?);
+        let first = self.audited.load(Relaxed).max(most.saturating_sub(KEPT));
+        let found = (first..most).find(|&index| {
             let mut signatures = self.calls(index).map(|(_, call)| call.signature());
             signatures.next().is_some_and(|first| signatures.any(|other| other != first))
-        })
+        });
+        self.audited.store(found.unwrap_or(least).min(least), Relaxed);
+        found
     }
 
     #[inline(always)]

@@ -41,11 +41,6 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    /// Pins the calling thread to the CPUs of the node's `image`-th image.
-    pub(crate) fn pin_image(&self, image: usize) -> io::Result<()> {
-        self.confine(&self.images[image].cpus)
-    }
-
     /// Pins the calling thread to the `worker`-th core of the node's `image`-th image, wrapping round.
     pub(crate) fn pin_worker(&self, image: usize, worker: usize) -> io::Result<()> {
         let cpus = &self.images[image].cpus;

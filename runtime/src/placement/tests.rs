@@ -181,6 +181,6 @@ fn without_a_topology_or_a_mask_images_still_run() {
     assert_eq!((cpus(&flat), flat.notes), (vec![2, 3], vec!["no cores".to_owned()]));
     assert_eq!((unpinned.images.len(), unpinned.notes.len()), (2, 1));
     let mask = super::affinity::mask_of(None).unwrap();
-    unpinned.pin_image(1).and(unpinned.pin_worker(1, 0)).and(unpinned.unpin()).unwrap();
+    unpinned.pin_worker(1, 0).and(unpinned.unpin()).unwrap();
     assert_eq!(super::affinity::mask_of(None).unwrap(), mask);
 }

@@ -19,7 +19,7 @@ pub(crate) fn help(runtime: &Runtime, network: &Network, stop: &AtomicBool) {
     let mut last_event = Instant::now();
     while !stop.load(Acquire) {
         let is_alone = !network.take_attended();
-        let found_work = runtime.assist();
+        let found_work = runtime.assist(false);
         // Parked calls have polled just now, on this thread.
         network.take_attended();
         let has_new_sleeper = std::mem::replace(&mut naps, runtime.waiters.bells.naps_taken()) != naps;

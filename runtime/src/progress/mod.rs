@@ -1,20 +1,32 @@
 //! What moves while someone waits: the calls that have been started and not finished.
 
+mod handle;
 mod helper;
+mod mailbox;
 mod parked;
+mod request;
 mod scope;
 mod turns;
 
+pub use handle::Handle;
+pub(crate) use handle::Uncounted;
 pub(crate) use helper::help;
+pub(crate) use mailbox::{
+    Address, Description, Landing, Outcome, Pattern, Pending, Service, as_handler, is_in_handler,
+};
+pub use mailbox::{ReceiveError, Status};
 pub(crate) use parked::Task;
-pub use scope::{Request, Scope};
+pub use request::Request;
+pub(crate) use request::{Awaited, lend_until_finished};
+pub use scope::Scope;
 pub(crate) use turns::{Dispenser, Receipt};
 
-use crate::network::Network;
-use crate::node::Board;
-use crate::sync::Mutex;
+use crate::network::{Fabric, Network};
+use crate::node::{Board, Inbox};
+use crate::sync::{AtomicU64, Mutex, Ordering::SeqCst};
 use crate::wait::{Effort, Waiters};
 use crossbeam_utils::CachePadded;
+use mailbox::Mailbox;
 use parked::Parked;
 use rustc_hash::FxHashMap;
 use std::fmt::Display;
@@ -28,52 +40,81 @@ pub(crate) struct Runtime {
     pub network: Option<Network>,
     pub node: usize,
     /// The rank of each node's first image, and then the number of images.
-    pub first_ranks: Box<[usize]>,
+    pub first_ranks: Arc<[usize]>,
     /// This node's boards by team, for the supervisor to read.
     pub boards: Mutex<FxHashMap<u64, Vec<Weak<Board>>>>,
     parked: Box<[CachePadded<Parked>]>,
+    mailboxes: Box<[Mailbox]>,
+    handles_made: AtomicU64,
+    handles_dropped: AtomicU64,
 }
 
 impl Runtime {
-    pub fn new(
-        waiters: Arc<Waiters>,
-        network: Option<Network>,
-        node: usize,
-        images_per_node: &[usize],
-    ) -> Self {
+    /// Collective over the nodes of `fabric`.
+    pub fn new(waiters: Arc<Waiters>, fabric: Option<&Fabric>, images_per_node: &[usize]) -> Self {
+        let node = fabric.map_or(0, Fabric::node);
         let ends = images_per_node.iter().scan(0, |end, images| {
             *end += images;
             Some(*end)
         });
-        let first_ranks = [0].into_iter().chain(ends).collect();
-        let parked = (0..images_per_node[node]).map(|_| CachePadded::default()).collect();
-        Self { waiters, network, node, first_ranks, boards: Mutex::default(), parked }
+        let first_ranks: Arc<[usize]> = [0].into_iter().chain(ends).collect();
+        let mailboxes: Box<[_]> = (0..images_per_node[node]).map(|_| Mailbox::new(Inbox::open())).collect();
+        let inboxes = mailboxes.iter().map(|mailbox| mailbox.inbox.clone()).collect();
+        let network =
+            fabric.map(|fabric| Network::open(fabric, first_ranks.clone(), inboxes, waiters.clone()));
+        let parked = mailboxes.iter().map(|_| CachePadded::default()).collect();
+        let (boards, handles_made, handles_dropped) = Default::default();
+        Self { waiters, network, node, first_ranks, boards, parked, mailboxes, handles_made, handles_dropped }
+    }
+
+    /// Panics in a job without one.
+    pub fn network(&self) -> &Network {
+        self.network.as_ref().expect("only a job with a network has other nodes")
+    }
+
+    pub fn node_of(&self, rank: usize) -> usize {
+        self.first_ranks.partition_point(|&first| first <= rank) - 1
+    }
+
+    /// What `look` saw, and whether only images' own threads could act all the while.
+    pub fn without_handles<T>(&self, look: impl FnOnce() -> T) -> (T, bool) {
+        let dropped = self.handles_dropped.load(SeqCst);
+        (look(), self.handles_made.load(SeqCst) == dropped)
     }
 
     /// How many images this node has.
+    #[inline(always)]
     pub fn images(&self) -> usize {
         self.parked.len()
     }
 
     /// How many images the job has.
+    #[inline(always)]
     pub fn size(&self) -> usize {
         self.first_ranks[self.nodes()]
     }
 
+    #[inline(always)]
     pub fn nodes(&self) -> usize {
         self.first_ranks.len() - 1
     }
 
     /// The world rank of one of this node's images.
+    #[inline(always)]
     pub fn rank_of(&self, image: usize) -> usize {
         self.first_ranks[self.node] + image
     }
 
-    /// Moves along the work of the whole node, skipping what other threads have in hand.
-    fn assist(&self) -> bool {
-        let moved = self.network.as_ref().is_some_and(Network::poll);
-        let images = self.parked.iter().enumerate();
-        images.fold(moved, |moved, (image, parked)| parked.drive(&self.waiters, image, false) | moved)
+    /// Moves along the work of the whole node. Skips what other threads have in hand, unless told to `insist`.
+    fn assist(&self, insist: bool) -> bool {
+        let moved = self.network.as_ref().is_some_and(|network| {
+            network.flush_all();
+            network.poll()
+        });
+        let drive = |image: usize| {
+            self.parked[image].drive(&self.waiters, image, insist) | self.drive_mailbox(image, false, insist)
+        };
+        (0..self.images()).fold(moved, |moved, image| drive(image) | moved)
     }
 }
 
@@ -92,6 +133,7 @@ impl Actor {
     }
 
     /// The image's world rank.
+    #[inline(always)]
     pub fn rank(&self) -> usize {
         self.runtime.rank_of(self.image)
     }
@@ -103,10 +145,38 @@ impl Actor {
 
     #[inline(always)]
     fn progress(&self, effort: Effort) {
-        self.parked().drive(self.waiters(), self.image, effort == Effort::Thorough);
-        if effort >= Effort::Assist {
-            self.runtime.assist();
+        self.flush();
+        self.parked().drive(self.waiters(), self.image, false);
+        // Tagged messages are left to those who wait for them, who can spare them a copy.
+        if self.mailbox().is_serving() {
+            self.poll_messages();
         }
+        if effort >= Effort::Assist {
+            self.assist(effort == Effort::Thorough);
+        }
+    }
+
+    #[inline(never)]
+    fn assist(&self, insist: bool) {
+        self.check_not_in_handler();
+        let moved = self.runtime.drive_mailbox(self.image, true, insist) | self.runtime.assist(insist);
+        if moved && insist {
+            // There may be more to do, for which nobody will ring.
+            self.waiters().bells.ring(&[self.image]);
+        }
+    }
+
+    /// Sends the packs that this thread has added to.
+    #[inline(always)]
+    pub fn flush(&self) {
+        if let Some(network) = &self.runtime.network {
+            network.flush_own();
+        }
+    }
+
+    /// Moves work along, and backs off, after a call that must not block has found nothing.
+    pub fn idle(&self) {
+        self.progress(self.waiters().after_failed_test());
     }
 
     /// Repeats `attempt` until it is ready, moving the image's other work meanwhile.
@@ -129,18 +199,16 @@ impl Actor {
 
     /// Moves work along once, and tells whether `is_done` holds. Never blocks.
     pub fn test(&self, is_done: impl Fn() -> bool) -> bool {
-        if !is_done() {
-            self.progress(Effort::Glance);
-        }
+        self.flush();
         is_done() || {
-            self.progress(self.waiters().after_failed_test());
-            false
+            self.idle();
+            is_done()
         }
     }
 
     /// Starts a call that any waiting thread may move along: its non-blocking form.
     pub fn park(&self, receipt: &Receipt, call: Task) {
-        self.parked().start(receipt.line(), call);
+        self.parked().start(self.waiters(), self.image, receipt.line(), call);
     }
 
     /// Drops the image's unfinished calls, once the job has failed.

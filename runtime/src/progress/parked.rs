@@ -1,6 +1,7 @@
 //! An image's non-blocking calls that have not finished. Any thread may drive them.
 #![allow(unsafe_code)]
 
+use super::as_handler;
 use crate::sync::{AtomicBool, Mutex, Ordering::Relaxed};
 use crate::wait::Waiters;
 use std::collections::VecDeque;
@@ -25,7 +26,8 @@ impl Task {
 
     /// Returns whether the call has finished.
     fn advance(&mut self) -> bool {
-        self.0.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_ready()
+        // An operator that waited would be waiting for the lock that its own thread holds.
+        as_handler(|| self.0.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_ready())
     }
 }
 
@@ -44,7 +46,7 @@ pub(super) struct Parked {
 
 impl Parked {
     /// Takes `task` as far as it goes without waiting, and keeps it if that is not the end.
-    pub fn start(&self, line: usize, mut task: Task) {
+    pub fn start(&self, waiters: &Waiters, image: usize, line: usize, mut task: Task) {
         if task.advance() {
             return;
         }
@@ -54,6 +56,11 @@ impl Parked {
             None => lines.push(Line { key: line, tasks: [task].into() }),
         }
         self.any.store(true, Relaxed);
+        drop(lines);
+        // A peer that enabled the call just now may have looked for it in vain, and gone to sleep.
+        if waiters.bells.anyone_asleep() {
+            self.drive_lines(waiters, image, true);
+        }
     }
 
     /// Advances every line, unless another thread is at it and the caller does not `insist`.

@@ -1,99 +1,109 @@
-//! The scope that keeps buffers borrowed while non-blocking calls use them, and those calls' handles.
+//! The scope that keeps buffers borrowed while non-blocking calls use them.
 #![allow(unsafe_code)]
 
 use super::parked::Task;
 use super::{Actor, Receipt};
 use crate::call::Call;
-use crate::wait::unwinding_cause;
-use std::cell::RefCell;
+use crate::sync::{AtomicBool, Mutex, Ordering::Relaxed};
 use std::marker::PhantomData;
-use std::mem::MaybeUninit;
 
 /// Where non-blocking calls are started. See [`Image::scope`](crate::Image::scope).
 ///
-/// `'scope` is the life of the scope, and `'env` that of the buffers which it borrows.
+/// `'scope` is the life of the scope, and `'env` that of the buffers which it borrows. Threads that
+/// run inside a scope may start calls in it.
 pub struct Scope<'scope, 'env: 'scope> {
-    actor: &'env Actor,
-    /// The latest call of each team.
-    latest: RefCell<Vec<(Receipt, Call)>>,
+    started: Started<'env>,
     invariant: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
+}
+
+struct Started<'a> {
+    actor: &'a Actor,
+    /// The latest collective call of each team.
+    latest: Mutex<Vec<(Receipt, Call)>>,
+    has_messages: AtomicBool,
+}
+
+impl Started<'_> {
+    fn name(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+
+    fn finish(&self) {
+        // An operator may start more calls while we wait.
+        while let Some((receipt, call)) = self.first_unfinished() {
+            self.actor.wait_for(&receipt, &call);
+        }
+        if self.has_messages.load(Relaxed) {
+            self.actor.reclaim(self.name()).iter().for_each(|pending| _ = self.actor.finish(pending));
+        }
+    }
+
+    fn first_unfinished(&self) -> Option<(Receipt, Call)> {
+        self.latest.lock().iter().find(|(receipt, _)| !receipt.is_finished()).cloned()
+    }
 }
 
 impl Actor {
     pub fn scope<'env, R>(&'env self, body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R) -> R {
-        let scope = Scope { actor: self, latest: RefCell::default(), invariant: PhantomData };
-        let guard = Unwinding { actor: self, latest: &scope.latest };
+        self.check_not_in_handler();
+        let started = Started { actor: self, latest: Mutex::default(), has_messages: AtomicBool::new(false) };
+        let scope = Scope { started, invariant: PhantomData };
+        let guard = Unwinding(&scope.started);
         let result = body(&scope);
-        for (receipt, call) in scope.latest.borrow().iter() {
-            self.wait_for(receipt, call);
-        }
-        drop(guard);
+        scope.started.finish();
+        std::mem::forget(guard);
         result
     }
 }
 
 /// Takes back the buffers of a scope that is left by a panic.
-struct Unwinding<'a> {
-    actor: &'a Actor,
-    latest: &'a RefCell<Vec<(Receipt, Call)>>,
-}
+struct Unwinding<'a>(&'a Started<'a>);
 
 impl Drop for Unwinding<'_> {
     fn drop(&mut self) {
-        if !self.latest.borrow().iter().all(|(receipt, _)| receipt.is_finished()) {
-            self.actor.waiters().spoil(unwinding_cause());
-            self.actor.abandon();
+        let actor = self.0.actor;
+        if self.0.first_unfinished().is_some() || !actor.reclaim(self.0.name()).is_empty() {
+            actor.runtime.revoke_messages();
+            actor.abandon();
         }
     }
 }
 
 impl<'scope> Scope<'scope, '_> {
-    /// Panics unless this scope is the actor's.
-    pub(crate) fn check_owner(&self, actor: &Actor) {
-        assert!(self.actor == actor, "a scope of one image was given to another");
+    pub(crate) fn actor(&self) -> &Actor {
+        self.started.actor
     }
 
-    /// Starts `future`, which finishes with `receipt`, and hands `output` back after that.
+    /// Panics unless this scope is the actor's.
+    #[inline]
+    pub(crate) fn check_owner(&self, actor: &Actor) {
+        assert!(self.actor() == actor, "a scope of one image was given to another");
+    }
+
+    /// The name under which the scope will wait for a send or a receive.
+    #[inline]
+    pub(crate) fn for_message(&self) -> usize {
+        if !self.started.has_messages.load(Relaxed) {
+            self.started.has_messages.store(true, Relaxed);
+        }
+        self.started.name()
+    }
+
+    /// Starts `future`, which finishes with `receipt`.
     ///
     /// # Safety
-    /// As for [`Task::new`], but for the lifetime, which the scope sees to. `output` is initialised.
-    pub(crate) unsafe fn start<B>(
+    /// As for [`Task::new`], but for the lifetime, which the scope sees to.
+    pub(crate) unsafe fn start(
         &'scope self,
-        (receipt, call): (Receipt, Call),
+        receipt: &Receipt,
+        call: Call,
         future: impl Future<Output = ()> + 'scope,
-        output: MaybeUninit<B>,
-    ) -> Request<'scope, B> {
-        let mut latest = self.latest.borrow_mut();
+    ) {
+        let mut latest = self.started.latest.lock();
         latest.retain(|(other, _)| other.line() != receipt.line() && !other.is_finished());
         latest.push((receipt.clone(), call));
         drop(latest);
         // SAFETY: `latest` makes the scope finish or drop the call before it ends.
-        self.actor.park(&receipt, unsafe { Task::new(future) });
-        Request { actor: self.actor, receipt, call, output }
-    }
-}
-
-/// A non-blocking call that has been started. Waiting for it hands back `B`, its result's buffer.
-///
-/// Any thread may test it or wait for it. If it is dropped or forgotten, its scope waits for the call.
-pub struct Request<'scope, B> {
-    actor: &'scope Actor,
-    receipt: Receipt,
-    call: Call,
-    /// A borrow that must not count as one while the call writes through it.
-    output: MaybeUninit<B>,
-}
-
-impl<B> Request<'_, B> {
-    /// Whether the call has finished. Moves it along, and never blocks. Not collective.
-    pub fn test(&self) -> bool {
-        self.actor.test(|| self.receipt.is_finished())
-    }
-
-    /// Waits for the call to finish, and returns its result's buffer. Not collective.
-    pub fn wait(self) -> B {
-        self.actor.wait_for(&self.receipt, &self.call);
-        // SAFETY: initialised, and the call has finished with it.
-        unsafe { self.output.assume_init() }
+        self.actor().park(receipt, unsafe { Task::new(future) });
     }
 }

@@ -59,7 +59,7 @@ impl Who {
     /// The way to the team's other parties, for the current call.
     pub fn link(&self) -> Link<'_> {
         Link {
-            network: self.actor.runtime.network.as_ref().expect("a team of several parties has a network"),
+            network: self.actor.runtime.network(),
             team: self.roster.id,
             nodes: &self.roster.nodes,
             party: self.party,

@@ -1,15 +1,20 @@
 //! Teams: the ordered sets of images that collective calls run on.
 
 mod member;
+mod messenger;
+mod nonblocking;
 mod roster;
 
 pub(crate) use member::{Member, Who};
+pub use messenger::Messenger;
+pub use nonblocking::Nonblocking;
 pub(crate) use roster::Roster;
 
 use crate::call::{Entry, Exit};
 use crate::error::{Error, ErrorKind};
 use crate::node::{Board, Domains, Seat};
 use crate::progress::{Actor, Dispenser, Runtime};
+use std::ops::Deref;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Acquire};
@@ -19,6 +24,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Acquire};
 /// All members make a team's collective calls in the same order, with the same root, length,
 /// element type, operator and sync modes. If they do not, the job ends with an error that names
 /// the images and their calls. So does a buffer of the wrong length, or a root out of range.
+///
+/// A team derefs to its [`Messenger`], which has its rank, its size and its tagged messages.
 #[derive(Clone)]
 pub struct Team {
     pub(crate) own: Rc<Own>,
@@ -27,9 +34,7 @@ pub struct Team {
 
 /// What an image's handles on one team share.
 pub(crate) struct Own {
-    pub actor: Actor,
-    pub rank: usize,
-    pub size: usize,
+    pub messenger: Messenger,
     pub member: Dispenser<Member>,
     pub phase: Arc<PhaseState>,
 }
@@ -51,8 +56,7 @@ pub(crate) struct Charter {
 impl Charter {
     /// `world_ranks` is the team in order, and `domains` places each of the node's images.
     pub fn new(runtime: &Runtime, id: u64, world_ranks: &[usize], domains: &[Domains], flat: bool) -> Self {
-        let node_of = |rank: &usize| runtime.first_ranks.partition_point(|first| first <= rank) - 1;
-        let roster = Roster::new(id, &Vec::from_iter(world_ranks.iter().map(node_of)), flat);
+        let roster = Roster::new(id, world_ranks, |rank| runtime.node_of(rank), flat);
         let board = |party| {
             let images: Box<[_]> =
                 roster.ranks(party).iter().map(|&rank| world_ranks[rank] - runtime.rank_of(0)).collect();
@@ -73,24 +77,31 @@ impl Charter {
         let seat =
             Seat::take(board.clone(), self.roster.seat_in(party, rank).expect("a rank is in its party"));
         let member = Dispenser::new(Member::new(actor.clone(), self.roster.clone(), rank, seat));
-        let own = Own { actor: actor.clone(), rank, size: self.roster.size(), member, phase: Arc::default() };
+        let own = Own {
+            messenger: Messenger::new(actor.clone(), self.roster.clone(), rank),
+            member,
+            phase: Arc::default(),
+        };
         Team { own: Rc::new(own), modes: Default::default() }
     }
 }
 
+impl Deref for Team {
+    type Target = Messenger;
+
+    #[inline(always)]
+    fn deref(&self) -> &Messenger {
+        &self.own.messenger
+    }
+}
+
+impl AsRef<Messenger> for Team {
+    fn as_ref(&self) -> &Messenger {
+        self
+    }
+}
+
 impl Team {
-    /// This image's place in the team, from 0. Not collective.
-    #[inline(always)]
-    pub fn rank(&self) -> usize {
-        self.own.rank
-    }
-
-    /// How many images the team has. Not collective.
-    #[inline(always)]
-    pub fn size(&self) -> usize {
-        self.own.size
-    }
-
     /// The same team, with other sync modes for the collectives called on the result. Not collective.
     ///
     /// The default, [`Entry::My`] and [`Exit::My`], is MPI's. Each `All` costs a barrier.
@@ -102,7 +113,7 @@ impl Team {
     #[inline(always)]
     pub(crate) fn check_between_phases(&self, call: &dyn std::fmt::Display) {
         if self.own.phase.open.load(Acquire) {
-            self.own.actor.misuse(call, format_args!("a split-phase barrier is open; wait for it first"));
+            self.actor.misuse(call, format_args!("a split-phase barrier is open; wait for it first"));
         }
     }
 }

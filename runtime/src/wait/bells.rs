@@ -40,6 +40,8 @@ struct Naps {
 #[derive(Clone)]
 pub(crate) struct Sleeper {
     pub image: usize,
+    /// Whether it is the image's own thread.
+    pub is_image: bool,
     pub what: String,
     pub since: Instant,
 }
@@ -59,10 +61,16 @@ impl Bells {
     /// Wakes the threads of `images`. Costs one load while nobody sleeps.
     #[inline(always)]
     pub fn ring(&self, images: &[usize]) {
-        sync::light_fence();
-        if self.anyone_asleep.load(Relaxed) {
+        if self.anyone_asleep() {
             self.ring_armed(&mut images.iter().copied());
         }
+    }
+
+    /// If false, any thread that goes to sleep first sees what the caller has stored.
+    #[inline(always)]
+    pub fn anyone_asleep(&self) -> bool {
+        sync::light_fence();
+        self.anyone_asleep.load(Relaxed)
     }
 
     pub fn ring_all(&self) {
@@ -124,7 +132,12 @@ pub(super) struct Nap<'a> {
 impl Nap<'_> {
     /// Sleeps until the bell has rung since it was armed.
     pub fn sleep(self, what: &dyn Display) {
-        let sleeper = Sleeper { image: self.image, what: what.to_string(), since: Instant::now() };
+        let sleeper = Sleeper {
+            image: self.image,
+            is_image: super::panics::is_image(),
+            what: what.to_string(),
+            since: Instant::now(),
+        };
         self.bells.naps.lock().sleepers.insert(self.id, (self.armed, sleeper));
         if let Some(relief) = self.bells.relief.get() {
             relief.unpark();

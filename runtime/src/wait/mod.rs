@@ -5,7 +5,7 @@ mod panics;
 mod poison;
 
 pub(crate) use bells::{Bells, Sleeper};
-pub(crate) use panics::{as_image, unwinding_cause};
+pub(crate) use panics::{Crew, as_image, unwinding_cause};
 pub(crate) use poison::Poison;
 
 use crate::error::Error;
@@ -13,6 +13,7 @@ use crate::sync::yield_now;
 use std::cell::Cell;
 use std::fmt::Display;
 use std::task::Poll;
+use std::time::{Duration, Instant};
 
 /// Attempts before the first yield, when each image has a core: about 10 µs.
 const SPINS: u32 = 500;
@@ -22,8 +23,12 @@ const EAGER_SPINS: u32 = 100;
 const YIELDS_PER_NODE: usize = 40_000;
 /// One yield in so many also moves other images' work along.
 const ASSIST_PERIOD: u32 = 32;
+/// A yield took 0.5 µs when nothing else could run, and 4 µs or more when something did.
+const LONE_YIELD: Duration = Duration::from_nanos(2500);
 
 thread_local! {
+    /// Whether this thread's last yield let another thread run, so that spinning would hold one up.
+    static SHARES_CORE: Cell<bool> = const { Cell::new(false) };
     static AWAITS_NETWORK: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -86,7 +91,7 @@ impl Waiters {
             }
             self.poison.check();
             failures += 1;
-            if failures <= self.spins {
+            if failures <= self.spins && !SHARES_CORE.get() {
                 progress(Effort::Glance);
                 if failures > EAGER_SPINS {
                     std::hint::spin_loop();
@@ -105,11 +110,12 @@ impl Waiters {
         failures: &mut u32,
         nap: &mut Option<bells::Nap<'a>>,
     ) -> Effort {
+        *failures = (*failures).max(self.spins + 1);
         let yields = *failures - self.spins;
         if yields <= self.yields {
             let assists = yields.is_multiple_of(ASSIST_PERIOD);
             if assists || !(AWAITS_NETWORK.take() && self.has_host_alone) {
-                yield_now();
+                self.give_way();
             }
             return if assists { Effort::Assist } else { Effort::Glance };
         }
@@ -130,12 +136,20 @@ impl Waiters {
     pub fn after_failed_test(&self) -> Effort {
         thread_local!(static FAILURES: Cell<u32> = const { Cell::new(0) });
         self.poison.check();
-        if self.crowded {
-            yield_now();
-        }
         FAILURES.set(FAILURES.get().wrapping_add(1));
         let period = if self.crowded { ASSIST_PERIOD } else { SPINS };
-        if FAILURES.get().is_multiple_of(period) { Effort::Assist } else { Effort::Glance }
+        let assists = FAILURES.get().is_multiple_of(period);
+        if assists || self.crowded || SHARES_CORE.get() {
+            self.give_way();
+        }
+        if assists { Effort::Assist } else { Effort::Glance }
+    }
+
+    fn give_way(&self) {
+        // Users' own threads and other programs may crowd a core that the placement thought free.
+        let start = (!self.crowded).then(Instant::now);
+        yield_now();
+        SHARES_CORE.set(start.is_some_and(|start| start.elapsed() > LONE_YIELD));
     }
 
     /// Fails the job if the result is dropped: for work that must not be left half done.

@@ -6,6 +6,7 @@ use std::thread::{self, Thread};
 
 pub(crate) struct Poison {
     set: AtomicBool,
+    ended: AtomicBool,
     cause: Mutex<Option<Error>>,
     supervisor: Thread,
     /// MPI may hold pointers into a thread's stack, so a job that uses it never unwinds.
@@ -13,13 +14,19 @@ pub(crate) struct Poison {
 }
 
 /// What a thread unwinds with after the cause has been recorded.
-pub(super) struct Poisoned;
+struct Poisoned;
 
 impl Poison {
     /// The calling thread becomes the supervisor, which is woken to act on a failure.
     pub fn new(uses_network: bool) -> Self {
         let supervisor = thread::current();
-        Self { set: AtomicBool::new(false), cause: Mutex::new(None), supervisor, uses_network }
+        Self {
+            set: AtomicBool::new(false),
+            ended: AtomicBool::new(false),
+            cause: Mutex::new(None),
+            supervisor,
+            uses_network,
+        }
     }
 
     /// Records `cause` unless there is one already, with a `SeqCst` fence after the mark.
@@ -27,7 +34,7 @@ impl Poison {
     /// In a job that uses the network, stops the calling thread until the supervisor aborts.
     pub fn set(&self, cause: Error) {
         self.record(cause);
-        if self.uses_network {
+        if self.uses_network && !self.ended.load(Relaxed) {
             self.unwind();
         }
     }
@@ -38,6 +45,13 @@ impl Poison {
         self.set.store(true, Relaxed);
         fence(SeqCst);
         self.wake_supervisor();
+    }
+
+    /// Stops threads that have outlived the job.
+    pub fn end(&self) {
+        self.ended.store(true, Relaxed);
+        fence(SeqCst);
+        self.set.store(true, Relaxed);
     }
 
     pub fn wake_supervisor(&self) {
@@ -61,7 +75,8 @@ impl Poison {
     }
 
     #[cold]
-    pub(super) fn unwind(&self) -> ! {
+    pub fn unwind(&self) -> ! {
+        assert!(!self.ended.load(Relaxed), "a handle was used after its job had ended");
         // A second panic, from a destructor that communicates, would abort and hide the cause.
         // The supervisor ends the process instead.
         if self.uses_network || thread::panicking() || cfg!(panic = "abort") {

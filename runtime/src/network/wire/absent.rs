@@ -44,6 +44,10 @@ impl Fabric {
         match *self {}
     }
 
+    pub fn sum<const N: usize>(&self, _: [u64; N]) -> [u64; N] {
+        match *self {}
+    }
+
     pub fn open_channel(&self) -> Channel {
         match *self {}
     }

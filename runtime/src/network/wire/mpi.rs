@@ -8,6 +8,7 @@ use super::Arrival;
 use crate::error::{Error, ErrorKind};
 use crate::launch::Launch;
 use crate::span::{Source, Span, Target};
+use mpi::collective::SystemOperation;
 use mpi::datatype::PartitionMut;
 use mpi::environment::{self, Threading};
 use mpi::ffi;
@@ -17,12 +18,16 @@ use mpi::traits::{AsRaw, Communicator, CommunicatorCollectives, Equivalence, Gro
 use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Mutex, MutexGuard};
 
 /// The longest run of bytes in one of MPI's 32-bit counts.
 const MAX_RUN: usize = 1 << 30;
 
 /// Jobs of this process that are using MPI.
 static OPEN_FABRICS: AtomicUsize = AtomicUsize::new(0);
+
+/// Held by the job that runs on MPI's world. Two at once could pair up differently on two nodes.
+static WORLD: Mutex<()> = Mutex::new(());
 
 /// The version of the MPI library in this build, or `None` without the `mpi` feature.
 ///
@@ -40,7 +45,10 @@ unsafe impl Send for Channel {}
 unsafe impl Sync for Channel {}
 
 /// The nodes of a job. Making, using and dropping it are collective.
-pub(crate) struct Fabric(Channel);
+pub(crate) struct Fabric {
+    channel: Channel,
+    _claim: Option<MutexGuard<'static, ()>>,
+}
 
 impl Fabric {
     /// Joins the nodes that a launcher started. A lone node skips MPI unless it is `required`.
@@ -49,13 +57,17 @@ impl Fabric {
         if launched == Some(1) && !required {
             return Ok(None);
         }
+        let claim = WORLD
+            .try_lock()
+            .map_err(|_| startup("another job of this process is using MPI's world".into()))?;
         if let Some((universe, _)) = mpi::initialize_with_threading(Threading::Multiple) {
             // MPI starts only once in a process, so it has to outlive this job for the next one.
             std::mem::forget(universe);
             // SAFETY: the function lives as long as the process, and ignores its argument.
             unsafe { on_exit(finalize, std::ptr::null_mut()) };
         }
-        let fabric = Self::over(&SimpleCommunicator::world())?;
+        let mut fabric = Self::over(&SimpleCommunicator::world())?;
+        fabric._claim = Some(claim);
         match launched {
             Some(launched) if launched != fabric.nodes() => Err(startup(format!(
                 "the launcher started {launched} nodes, but MPI sees {}; use the launcher of {}",
@@ -82,11 +94,11 @@ impl Fabric {
         // SAFETY: both handles are valid. Copies of `own` inherit the handler.
         unsafe { ffi::MPI_Comm_set_errhandler(own.as_raw(), ffi::RSMPI_ERRORS_ARE_FATAL) };
         OPEN_FABRICS.fetch_add(1, SeqCst);
-        Ok(Self(Channel(own)))
+        Ok(Self { channel: Channel(own), _claim: None })
     }
 
     fn communicator(&self) -> &SimpleCommunicator {
-        &self.0.0
+        &self.channel.0
     }
 
     pub fn node(&self) -> usize {
@@ -114,6 +126,13 @@ impl Fabric {
         let mut partition = PartitionMut::new(&mut all[..], &counts[..], &starts[..]);
         self.communicator().all_gather_varcount_into(mine, &mut partition);
         starts.iter().zip(&counts).map(|(&at, &len)| all[at as usize..][..len as usize].to_vec()).collect()
+    }
+
+    /// Adds up all nodes' counts.
+    pub fn sum<const N: usize>(&self, mine: [u64; N]) -> [u64; N] {
+        let mut totals = [0; N];
+        self.communicator().all_reduce_into(&mine[..], &mut totals[..], SystemOperation::sum());
+        totals
     }
 
     pub fn open_channel(&self) -> Channel {

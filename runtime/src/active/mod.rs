@@ -1,0 +1,262 @@
+//! Active messages: each runs a handler on its target's state.
+#![allow(unsafe_code)]
+
+mod handlers;
+
+pub use handlers::Handlers;
+
+use crate::call::{Call, Element, Kind};
+use crate::collective::{Erased, NO_OPERATOR, Operation, Sum};
+use crate::envelope::{Class, Content, Envelope};
+use crate::image::Image;
+use crate::network::Fare;
+use crate::progress::{Actor, Handle, Service, Uncounted, as_handler, is_in_handler};
+use crate::span::Source;
+use crate::sync::Mutex;
+use bytemuck::Pod;
+use handlers::Types;
+use std::fmt;
+use std::marker::PhantomData;
+use std::panic::Location;
+use std::task::Poll;
+
+/// The most bytes in an active message, its argument and its payload together.
+pub const MAX_ACTIVE_BYTES: usize = 60 << 10;
+
+/// Active messages.
+impl Image {
+    /// Runs `body` while `handlers` take active messages for `state`, and then quiesces.
+    ///
+    /// Collective over the world. All images give handlers for the same types, in the same order.
+    ///
+    /// ```
+    /// # parweave::Config::default().threads_per_node(3).run(|image| {
+    /// let handlers = parweave::Handlers::new().on(|total: &mut u64, _, term: u64| *total += term);
+    /// let mut total = 0;
+    /// image.serve(&mut total, handlers, |active| active.send(0, 7u64));
+    /// assert_eq!(total, if image.rank() == 0 { 21 } else { 0 });
+    /// # }).unwrap();
+    /// ```
+    #[track_caller]
+    pub fn serve<S: Send, R>(
+        &self,
+        state: &mut S,
+        handlers: Handlers<'_, S>,
+        body: impl FnOnce(&Active<'_, S>) -> R,
+    ) -> R {
+        let (start, end) = (Call::bare(Kind::Serve), Call::bare(Kind::Quiesce));
+        let start = Call { count: handlers.fingerprint() as usize, ..start };
+        let state = Mutex::new(&mut *state);
+        let port = Port { actor: &self.actor, context: self.actor.next_service(), types: &handlers.types };
+        let active = Active { port, state: &state, uncounted: PhantomData };
+        self.actor.with_service(&Serving { port, state: &state, handlers: &handlers }, || {
+            // Nobody sends before everyone can handle.
+            Operation::of(&self.world, start).block(&self.world, NO_OPERATOR.as_ref());
+            let result = body(&active);
+            self.quiesce_as(end);
+            result
+        })
+    }
+
+    /// Returns once every active message has been handled, and all that their handlers sent.
+    ///
+    /// Collective over the world. A message that another image sends after it has returned is not
+    /// handled before this image's next call, so the state can be prepared for it.
+    #[track_caller]
+    pub fn quiesce(&self) {
+        self.quiesce_as(Call::bare(Kind::Quiesce));
+    }
+
+    /// Sums all images' counts of messages sent and handled, in waves. Counts only grow, so when two
+    /// waves in a row give one figure for both, nothing was in flight between them.
+    fn quiesce_as(&self, call: Call) {
+        self.world.check_between_phases(&call);
+        let mut settled = None;
+        loop {
+            while settled.is_none() && self.actor.poll_messages() {}
+            let mut counts = self.actor.active_counts();
+            // In what may be the last wave, another image may leave first and send again.
+            self.actor.holding_handlers(settled.is_some(), || {
+                Operation::unchecked(call, &mut counts).block(&self.world, Some(&Erased::<u64, _>::new(Sum)));
+            });
+            let [sent, handled] = counts;
+            if sent == handled && settled == Some(sent) {
+                return;
+            }
+            settled = (sent == handled).then_some(sent);
+        }
+    }
+}
+
+/// Sends the messages of one set of handlers.
+#[derive(Clone, Copy)]
+struct Port<'a> {
+    actor: &'a Actor,
+    context: u64,
+    types: &'a [Types],
+}
+
+impl Port<'_> {
+    #[track_caller]
+    #[inline]
+    fn send<A: Pod>(&self, to: usize, argument: A, payload: Option<(Source<'_>, &'static Element)>) {
+        let (actor, runtime, site) = (self.actor, &self.actor.runtime, Location::caller());
+        let what =
+            fmt::from_fn(|f| write!(f, "send of {} to image {to} at {site}", Element::of::<A>().name()));
+        let Some(index) = self.types.iter().position(|types| types.argument == Element::of::<A>()) else {
+            actor.misuse(&what, format_args!("no handler takes this argument"));
+        };
+        let (wanted, data) = (self.types[index].payload, payload.map_or(Source::EMPTY, |(data, _)| data));
+        if payload.is_some_and(|(_, element)| wanted != Some(element)) {
+            let wanted =
+                wanted.map_or("no payload".into(), |element| format!("a payload of {}", element.name()));
+            actor.misuse(&what, format_args!("the handler takes {wanted}"));
+        }
+        if to >= runtime.size() {
+            actor.misuse(&what, format_args!("image {to} is not in a job of {}", runtime.size()));
+        }
+        if data.len() + size_of::<A>() > MAX_ACTIVE_BYTES {
+            actor.misuse(&what, format_args!("an active message holds at most {MAX_ACTIVE_BYTES} bytes"));
+        }
+
+        let me = actor.rank() as u32;
+        let envelope = Envelope {
+            content: Content::Active,
+            origin: me,
+            source: me,
+            tag: index as u32,
+            context: self.context,
+            element: 0,
+        };
+        let (to, pieces) = (runtime.address_of(to), [data, Source::of(std::slice::from_ref(&argument))]);
+        let fare = if is_in_handler() { Fare::Owed(Class::Active) } else { Fare::Paid(Class::Active) };
+        actor.count_active_sent();
+        actor.wait(&what, || {
+            if runtime.post(to, &envelope, pieces, fare) { Poll::Ready(()) } else { Poll::Pending }
+        });
+    }
+}
+
+struct Serving<'a, 's, S> {
+    port: Port<'a>,
+    state: &'a Mutex<&'s mut S>,
+    handlers: &'a Handlers<'a, S>,
+}
+
+impl<S: Send> Service for Serving<'_, '_, S> {
+    fn handle(&self, envelope: &Envelope, payload: &[u8]) -> bool {
+        let context =
+            Context { port: self.port, source: envelope.origin as usize, on_this_thread: PhantomData };
+        let body = self.handlers.bodies.get(envelope.tag as usize);
+        body.is_some_and(|body| body(&mut self.state.lock(), &context, payload))
+    }
+}
+
+/// An image's access to a set of handlers and their state. None of its calls is collective.
+///
+/// A send whose types fit no handler, or whose target is not an image, ends the job.
+pub struct Active<'a, S> {
+    port: Port<'a>,
+    state: &'a Mutex<&'a mut S>,
+    uncounted: Uncounted,
+}
+
+impl<'a, S: Send> Active<'a, S> {
+    /// A handle through which any thread can send and poll for this image. Not collective.
+    pub fn handle(&self) -> Handle<Self> {
+        // SAFETY: the rest of an `Active` is `Sync`, since its state is `Send`.
+        unsafe { Handle::new(self.port.actor, Self { ..*self }) }
+    }
+
+    /// Sends `argument` to its handler on the image `to`. Not collective.
+    ///
+    /// While `to` has many messages unhandled, waits, and handles this image's.
+    #[track_caller]
+    pub fn send<A: Pod>(&self, to: usize, argument: A) {
+        self.port.send(to, argument, None);
+    }
+
+    /// As [`Self::send`], with a payload, which may be overwritten on return. Not collective.
+    #[track_caller]
+    pub fn send_with<A: Pod, P: Pod>(&self, to: usize, argument: A, payload: &[P]) {
+        self.port.send(to, argument, Some((Source::of(payload), Element::of::<P>())));
+    }
+
+    /// Runs the handlers of messages that have arrived, and sends what is packed. Not collective.
+    pub fn poll(&self) {
+        let actor = self.port.actor;
+        actor.check_not_in_handler();
+        actor.flush();
+        if !actor.poll_messages() {
+            actor.idle();
+        }
+    }
+
+    /// Runs `body` on the state while no handler runs. It may do what a handler may. Not collective.
+    pub fn with_state<R>(&self, body: impl FnOnce(&mut S) -> R) -> R {
+        let result = self.lock_state(body);
+        self.port.actor.note_change();
+        result
+    }
+
+    /// Polls until `condition` holds of the state, whichever thread makes it so. Not collective.
+    #[track_caller]
+    pub fn block_until(&self, mut condition: impl FnMut(&S) -> bool) {
+        let (actor, site) = (self.port.actor, Location::caller());
+        let mut seen = None;
+        actor.flush();
+        actor.wait(&format_args!("block_until at {site}"), || {
+            if seen.is_some() {
+                actor.poll_messages();
+            }
+            let changes = Some(actor.mailbox_changes());
+            let holds =
+                std::mem::replace(&mut seen, changes) != changes && self.lock_state(|state| condition(state));
+            if holds { Poll::Ready(()) } else { Poll::Pending }
+        });
+    }
+
+    #[inline(always)]
+    fn lock_state<R>(&self, body: impl FnOnce(&mut S) -> R) -> R {
+        self.port.actor.check_not_in_handler();
+        as_handler(|| body(&mut self.state.lock()))
+    }
+}
+
+/// What a handler knows of its message, and how it sends more. Its sends never wait.
+pub struct Context<'a> {
+    port: Port<'a>,
+    source: usize,
+    on_this_thread: Uncounted,
+}
+
+impl Context<'_> {
+    /// The image that sent the message. Not collective.
+    pub fn source(&self) -> usize {
+        self.source
+    }
+
+    /// As [`Active::send`]. Not collective.
+    #[track_caller]
+    pub fn send<A: Pod>(&self, to: usize, argument: A) {
+        self.port.send(to, argument, None);
+    }
+
+    /// As [`Active::send_with`]. Not collective.
+    #[track_caller]
+    pub fn send_with<A: Pod, P: Pod>(&self, to: usize, argument: A, payload: &[P]) {
+        self.port.send(to, argument, Some((Source::of(payload), Element::of::<P>())));
+    }
+
+    /// Sends to [`Self::source`]. Not collective.
+    #[track_caller]
+    pub fn reply<A: Pod>(&self, argument: A) {
+        self.send(self.source, argument);
+    }
+
+    /// Sends to [`Self::source`], with a payload. Not collective.
+    #[track_caller]
+    pub fn reply_with<A: Pod, P: Pod>(&self, argument: A, payload: &[P]) {
+        self.send_with(self.source, argument, payload);
+    }
+}

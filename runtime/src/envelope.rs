@@ -1,0 +1,69 @@
+//! What comes before the payload of a message from one image to another, in a node or between nodes.
+
+use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
+
+#[derive(Clone, Copy, PartialEq, Debug, NoUninit, CheckedBitPattern)]
+#[repr(u32)]
+pub(crate) enum Content {
+    /// A tagged message with its data.
+    Eager,
+    /// A tagged message whose data stays with its sender. The payload is an [`Offer`].
+    Offer,
+    /// A tagged message whose `Vec` waits among the receiver's gifts. The payload is an [`Offer`].
+    Gift,
+    /// Answers an offer, with an [`Answer`].
+    Answer,
+    /// An active message: its payload, then its argument.
+    Active,
+}
+
+#[derive(Clone, Copy, PartialEq, Debug, NoUninit, CheckedBitPattern)]
+#[repr(C)]
+pub(crate) struct Envelope {
+    pub content: Content,
+    /// The sender's world rank.
+    pub origin: u32,
+    /// The sender's rank in the team.
+    pub source: u32,
+    /// Or the handler's index.
+    pub tag: u32,
+    /// The team, or the set of handlers.
+    pub context: u64,
+    /// The fingerprint of the element type.
+    pub element: u64,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Offer {
+    /// What the answer must quote, or [`Offer::UNANSWERED`].
+    pub request: u64,
+    pub len: u64,
+    /// Inside a node, the data's address or the gift's key.
+    pub place: u64,
+}
+
+impl Offer {
+    pub const UNANSWERED: u64 = u64::MAX;
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Answer {
+    pub request: u64,
+    /// The tag under which to send the data to the receiver's node, or 0 if the send is finished.
+    pub bulk_tag: u64,
+}
+
+/// Traffic that is bounded separately, so that unread tagged messages never hold up active ones.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, NoUninit, CheckedBitPattern)]
+#[repr(u32)]
+pub(crate) enum Class {
+    Tagged,
+    Active,
+}
+
+/// The memory that a message with `len` bytes of payload may take while it waits for its receiver.
+pub(crate) fn footprint(len: usize) -> usize {
+    len + 96
+}

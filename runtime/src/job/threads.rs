@@ -1,0 +1,58 @@
+//! An image's threads: a rayon pool, on whose first worker the image itself runs.
+//!
+//! So a plain `par_iter` in the image's code uses the image's own cores, even if it has only one.
+#![allow(unsafe_code)]
+
+use super::Job;
+use super::report::say;
+use crate::error::{Error, ErrorKind};
+use crate::wait::unwinding_cause;
+use std::sync::Arc;
+use std::thread;
+
+impl Job {
+    /// Starts the threads of the node's `index`-th image. They end once `main` and its jobs have.
+    pub(super) fn start_image<'scope>(
+        &'scope self,
+        scope: &'scope thread::Scope<'scope, '_>,
+        index: usize,
+        main: impl Fn() + Send + Sync + 'scope,
+    ) -> Result<(), Error> {
+        let rank = self.runtime.rank_of(index);
+        let spawn = |worker: rayon::ThreadBuilder| {
+            let (number, crew) = (worker.index(), Arc::clone(&self.crews[index]));
+            let name = if number == 0 { format!("image {rank}") } else { format!("image {rank}.{number}") };
+            let work = move || {
+                if let Err(error) = self.plan.pin_worker(index, number) {
+                    self.pin_failed
+                        .call_once(|| say(&format_args!("pinning failed, so images run unpinned: {error}")));
+                }
+                crew.enlist();
+                worker.run();
+            };
+            thread::Builder::new()
+                .name(name)
+                .stack_size(self.config.stack_size)
+                .spawn_scoped(scope, work)
+                .map(drop)
+        };
+        let waiters = self.runtime.waiters.clone();
+        let pool = rayon::ThreadPoolBuilder::new()
+            .num_threads(self.config.cores_per_image)
+            .panic_handler(move |_| waiters.spoil(unwinding_cause()))
+            .spawn_handler(spawn)
+            .build()
+            .map_err(|error| {
+                Error::new(ErrorKind::Startup, format!("image {rank} could not start its threads: {error}"))
+            })?;
+        type Main<'a> = Box<dyn Fn() + Send + Sync + 'a>;
+        // SAFETY: only the pool's workers run or drop the job, and the scope joins them.
+        let main = unsafe { std::mem::transmute::<Main<'scope>, Main<'static>>(Box::new(main)) };
+        pool.spawn_broadcast(move |worker| {
+            if worker.index() == 0 {
+                main();
+            }
+        });
+        Ok(())
+    }
+}

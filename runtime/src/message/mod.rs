@@ -1,0 +1,206 @@
+//! Tagged messages, in their blocking forms.
+#![allow(unsafe_code)]
+
+mod nonblocking;
+
+use crate::call::Element;
+use crate::envelope::{Content, Envelope};
+use crate::progress::{Actor, Address, Description, Handle, Landing, Pattern, Pending, ReceiveError, Status};
+use crate::span::{Source, Target};
+use crate::team::Messenger;
+use bytemuck::Pod;
+use std::panic::Location;
+use std::task::Poll;
+
+/// The scope of a call that the caller waits for at once.
+const BLOCKING: usize = 0;
+
+/// Tagged messages. None of these calls is collective.
+///
+/// A receive takes the oldest message of its team that has its source and tag; `None` stands for
+/// any. Messages from one sender arrive in the order that their sends were started. A rank that is
+/// not in the team ends the job.
+impl Messenger {
+    /// A handle through which any thread can send and receive for this image. Not collective.
+    pub fn handle(&self) -> Handle<Self> {
+        // SAFETY: the rest of a messenger is `Sync`.
+        unsafe { Handle::new(&self.actor, self.duplicate()) }
+    }
+
+    /// Sends `data`, and returns once it may be overwritten. Not collective.
+    ///
+    /// A message of up to 60 KiB is buffered while its receiver has room. Any other waits for its receive.
+    #[track_caller]
+    pub fn send<T: Pod>(&self, data: &[T], to: usize, tag: u32) {
+        // SAFETY: the send finishes, or is revoked, before the borrow ends.
+        if let Some(pending) = unsafe { self.start_send(data, to, tag, BLOCKING) } {
+            self.finish_send(&pending);
+        }
+    }
+
+    /// As [`Self::send`]. Inside a node, [`Self::receive_vec`] gets this very `Vec`. Not collective.
+    #[track_caller]
+    pub fn send_vec<T: Pod + Send>(&self, data: Vec<T>, to: usize, tag: u32) {
+        let (address, call) = self.address::<T>(to, tag);
+        let Address::Local(image) = address else { return self.send(&data, to, tag) };
+        if let Some(pending) = self.actor.give(image, call, data) {
+            self.finish_send(&pending);
+        }
+    }
+
+    /// Receives a message into the start of `buffer`, and leaves the rest as it is. Not collective.
+    ///
+    /// # Errors
+    /// If the message is too long, or was sent as another type.
+    #[track_caller]
+    pub fn receive<T: Pod>(
+        &self,
+        buffer: &mut [T],
+        from: impl Into<Option<usize>>,
+        tag: impl Into<Option<u32>>,
+    ) -> Result<Status, ReceiveError> {
+        let landing = Landing::Slice(Target::of_mut(buffer));
+        // SAFETY: the receive finishes, or is revoked, before the borrow ends.
+        self.actor.finish(&unsafe { self.start_receive::<T>(landing, from.into(), tag.into(), BLOCKING) })
+    }
+
+    /// Receives a message of any length. Not collective.
+    ///
+    /// # Errors
+    /// If the message was sent as another type.
+    #[track_caller]
+    pub fn receive_vec<T: Pod + Send>(
+        &self,
+        from: impl Into<Option<usize>>,
+        tag: impl Into<Option<u32>>,
+    ) -> Result<(Status, Vec<T>), ReceiveError> {
+        let mut values = Vec::new();
+        // SAFETY: as in `receive`.
+        let pending =
+            unsafe { self.start_receive::<T>(Landing::Vec(&mut values), from.into(), tag.into(), BLOCKING) };
+        Ok((self.actor.finish(&pending)?, values))
+    }
+
+    /// Sends and receives at once under one tag, so that a ring of such calls cannot deadlock.
+    ///
+    /// Not collective.
+    ///
+    /// # Errors
+    /// As [`Self::receive`].
+    #[track_caller]
+    pub fn send_receive<T: Pod>(
+        &self,
+        data: &[T],
+        to: usize,
+        buffer: &mut [T],
+        from: impl Into<Option<usize>>,
+        tag: u32,
+    ) -> Result<Status, ReceiveError> {
+        let from = from.into();
+        let landing = Landing::Slice(Target::of_mut(buffer));
+        let revocable = self.actor.revocable();
+        // SAFETY: both finish, or are revoked, before the borrows end.
+        let (receiving, sending) = unsafe {
+            (
+                self.start_receive::<T>(landing, from, Some(tag), BLOCKING),
+                self.start_send(data, to, tag, BLOCKING),
+            )
+        };
+        let outcome = self.actor.finish(&receiving);
+        sending.iter().for_each(|pending| self.finish_send(pending));
+        revocable.disarm();
+        outcome
+    }
+
+    /// Waits for a message that a receive would get, and leaves it for that. Not collective.
+    #[track_caller]
+    pub fn probe(&self, from: impl Into<Option<usize>>, tag: impl Into<Option<u32>>) -> Status {
+        let (pattern, description) = self.pattern(&"probe for", from.into(), tag.into());
+        self.actor.wait(&description, || self.actor.peek(&pattern).map_or(Poll::Pending, Poll::Ready))
+    }
+
+    /// As [`Self::probe`] if such a message has arrived, and otherwise `None`. Not collective.
+    #[track_caller]
+    pub fn try_probe(&self, from: impl Into<Option<usize>>, tag: impl Into<Option<u32>>) -> Option<Status> {
+        let (pattern, _) = self.pattern(&"probe for", from.into(), tag.into());
+        self.actor.peek(&pattern).or_else(|| {
+            self.actor.idle();
+            None
+        })
+    }
+
+    fn finish_send(&self, pending: &Pending) {
+        self.actor.finish(pending).expect("only a receive can fail");
+    }
+
+    #[track_caller]
+    #[inline(always)]
+    fn describe(&self, verb: &'static &'static str, peer: Option<usize>, tag: Option<u32>) -> Description {
+        let narrow = |peer: usize| peer.try_into().unwrap_or(u32::MAX);
+        let description = Description { verb, peer: peer.map(narrow), tag, site: Location::caller() };
+        if let Some(peer) = peer.filter(|&peer| peer >= self.size()) {
+            out_of_range(&self.actor, description, peer, self.size());
+        }
+        description
+    }
+
+    #[track_caller]
+    #[inline(always)]
+    fn address<T: Pod>(&self, to: usize, tag: u32) -> (Address, (Envelope, Description)) {
+        let description = self.describe(&"send to", Some(to), Some(tag));
+        let (origin, source) = (self.actor.rank() as u32, self.rank() as u32);
+        let element = Element::of::<T>().fingerprint();
+        let envelope =
+            Envelope { content: Content::Eager, origin, source, tag, context: self.roster.id, element };
+        (self.actor.runtime.address_of(self.roster.world_rank(to)), (envelope, description))
+    }
+
+    #[track_caller]
+    #[inline(always)]
+    fn pattern(
+        &self,
+        verb: &'static &'static str,
+        from: Option<usize>,
+        tag: Option<u32>,
+    ) -> (Pattern, Description) {
+        let description = self.describe(verb, from, tag);
+        (Pattern { context: self.roster.id, source: description.peer, tag }, description)
+    }
+
+    /// # Safety
+    /// As [`Actor::start_send`].
+    #[track_caller]
+    #[inline(always)]
+    unsafe fn start_send<T: Pod>(&self, data: &[T], to: usize, tag: u32, scope: usize) -> Option<Pending> {
+        let (address, call) = self.address::<T>(to, tag);
+        // SAFETY: passed on to the caller.
+        unsafe { self.actor.start_send(address, call, Source::of(data), scope) }
+    }
+
+    /// # Safety
+    /// As [`Actor::start_receive`].
+    #[track_caller]
+    #[inline(always)]
+    unsafe fn start_receive<T: Pod>(
+        &self,
+        landing: Landing<'_>,
+        from: Option<usize>,
+        tag: Option<u32>,
+        scope: usize,
+    ) -> Pending {
+        let call = self.pattern(&"receive from", from, tag);
+        // SAFETY: passed on to the caller.
+        unsafe { self.actor.start_receive(call, (landing, Element::of::<T>()), scope) }
+    }
+}
+
+impl Clone for Handle<Messenger> {
+    fn clone(&self) -> Self {
+        self.handle()
+    }
+}
+
+#[cold]
+fn out_of_range(actor: &Actor, description: Description, peer: usize, size: usize) -> ! {
+    actor.misuse(&description, format_args!("rank {peer} is not in a team of {size}"))
+}

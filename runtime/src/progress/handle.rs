@@ -1,0 +1,57 @@
+//! How other threads act for an image.
+#![allow(unsafe_code)]
+
+use super::{Actor, Scope};
+use crate::sync::Ordering::SeqCst;
+use crate::wait::unwinding_cause;
+use std::cell::Cell;
+use std::marker::PhantomData;
+use std::ops::Deref;
+
+/// Keeps a value that can act for an image on that image's thread, or inside a [`Handle`].
+pub(crate) type Uncounted = PhantomData<Cell<()>>;
+
+/// Lets any thread act for an image: a rayon worker, a sender or a poller. It derefs to the
+/// [`Messenger`](crate::Messenger) or the [`Active`](crate::Active) that it was made from.
+///
+/// While a node has a handle, a thread that the runtime cannot see may still act, so a deadlock is
+/// reported as a stall rather than proven. A handle that is dropped by a panic ends the job.
+pub struct Handle<T> {
+    actor: Actor,
+    inner: T,
+}
+
+// SAFETY: `new` is given only values that are `Sync` but for their `Uncounted` marker.
+unsafe impl<T: Send> Sync for Handle<T> {}
+
+impl<T> Handle<T> {
+    /// # Safety
+    /// If `T` is `Send`, then only an [`Uncounted`] keeps it from being `Sync`.
+    pub(crate) unsafe fn new(actor: &Actor, inner: T) -> Self {
+        actor.runtime.handles_made.fetch_add(1, SeqCst);
+        Self { actor: actor.clone(), inner }
+    }
+
+    /// As [`Image::scope`](crate::Image::scope). Not collective.
+    pub fn scope<'env, R>(&'env self, body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R) -> R {
+        self.actor.scope(body)
+    }
+}
+
+impl<T> Deref for Handle<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.inner
+    }
+}
+
+impl<T> Drop for Handle<T> {
+    fn drop(&mut self) {
+        // Its image may be waiting for what this thread was to send, and so never come to join it.
+        if std::thread::panicking() {
+            self.actor.waiters().spoil(unwinding_cause());
+        }
+        self.actor.runtime.handles_dropped.fetch_add(1, SeqCst);
+    }
+}
