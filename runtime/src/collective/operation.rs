@@ -177,7 +177,8 @@ impl<'a> Operation<'a> {
     }
 
     /// Runs the call to its end on the calling thread.
-    #[inline(always)]
+    // Inlined so that each kind of call gets its own code, but not where that only slows the build.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn block<C: Combine>(&self, team: &Team, operator: Option<&C>) {
         let (actor, call) = (&team.actor, &self.call);
         let ticket = team.own.member.ticket();
