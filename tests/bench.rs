@@ -4,6 +4,7 @@
 mod probing;
 
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use probing::Outcome;
 use serde_json::Value;
@@ -11,9 +12,10 @@ use serde_json::Value;
 const OPERATIONS: [&str; 7] =
     ["broadcast", "scatter", "gather", "gather_all", "exchange", "reduce", "reduce_all"];
 const BARRIER_KINDS: [&str; 7] = ["named", "anonymous", "mixed", "unnamed", "team", "non_blocking", "node"];
+const ONE_IMAGE: &str = "--threads-per-node 1";
 
 fn layouts() -> Vec<&'static str> {
-    let mut layouts = vec!["--threads-per-node 1", "--threads-per-node 3"];
+    let mut layouts = vec![ONE_IMAGE, "--threads-per-node 3"];
     if cfg!(feature = "mpi") {
         layouts.extend(["--nodes 2 --threads-per-node 2", "--nodes 2 --threads-per-node 2 --flat"]);
     }
@@ -144,7 +146,7 @@ fn a_terminal_gets_a_progress_bar_even_through_a_launcher() {
 #[test]
 fn barrier_times_every_kind_in_every_manner() {
     for layout in layouts() {
-        for manner in ["", "--try", "--blocking"] {
+        for manner in ["", "--try --pollers 2", "--blocking"] {
             let arguments = format!("barrier --iterations 50 {manner} {layout}");
             let rows = csv_rows(&arguments, "kind,iterations,total_seconds,mean_us");
             assert_eq!(rows.iter().map(|row| &row[0]).collect::<Vec<_>>(), BARRIER_KINDS, "{arguments}");
@@ -155,9 +157,11 @@ fn barrier_times_every_kind_in_every_manner() {
 
 #[test]
 fn yardstick_prints_the_rows_of_its_mpi_peer() {
-    let sized = OPERATIONS.iter().flat_map(|case| [format!("{case},8"), format!("{case},64")]);
-    let expected: Vec<_> = std::iter::once("barrier,0".to_owned()).chain(sized).collect();
     for layout in layouts() {
+        let between_pairs: &[_] = if layout == ONE_IMAGE { &[] } else { &["ping_pong", "flood"] };
+        let cases = OPERATIONS.iter().chain(between_pairs);
+        let sized = cases.flat_map(|case| [format!("{case},8"), format!("{case},64")]);
+        let expected: Vec<_> = std::iter::once("barrier,0".to_owned()).chain(sized).collect();
         let rows = csv_rows(&format!("yardstick --max-bytes 100 {layout}"), "case,bytes,ns");
         assert_eq!(rows.iter().map(|row| row[..2].join(",")).collect::<Vec<_>>(), expected, "{layout}");
         assert!(rows.iter().all(|row| is_time(&row[2])), "{layout}: {rows:?}");
@@ -166,9 +170,46 @@ fn yardstick_prints_the_rows_of_its_mpi_peer() {
 
 #[test]
 fn yardstick_runs_only_the_cases_named() {
-    let report = json("yardstick reduce_all barrier --threads-per-node 2 --max-bytes 8");
+    let report = json("yardstick active_ping_pong reduce_all barrier --threads-per-node 3 --max-bytes 8");
     let cases: Vec<_> = report["results"].as_array().unwrap().iter().map(|result| &result["case"]).collect();
-    assert_eq!(cases, ["barrier", "reduce_all"]);
+    assert_eq!(cases, ["barrier", "reduce_all", "active_ping_pong"]);
+}
+
+#[test]
+fn multisend_reports_a_rate_for_every_variant_thread_count_and_size() {
+    let mut expected = Vec::new();
+    for variant in ["owner_waits", "one_waits_all"] {
+        for threads in [2, 3] {
+            expected.extend((2..=21).map(|power| format!("{variant},{threads},{}", 1 << power)));
+        }
+    }
+    expected.extend([8, 64, 512].map(|bytes| format!("windows,2,{bytes}")));
+    // Where it can, image 0 has targets both in its own node and in another.
+    let layout =
+        if cfg!(feature = "mpi") { "--nodes 2 --threads-per-node 2" } else { "--threads-per-node 4" };
+    let header = "variant,threads,bytes,ns,messages_per_second";
+    let rows = csv_rows(&format!("multisend --threads 2 --rounds 2 {layout}"), header);
+    assert_eq!(rows.iter().map(|row| row[..3].join(",")).collect::<Vec<_>>(), expected);
+    assert!(rows.iter().all(|row| is_time(&row[3]) && is_time(&row[4])), "{rows:?}");
+}
+
+#[test]
+fn a_soak_lasts_its_duration_and_prints_its_figures_once() {
+    let start = Instant::now();
+    let (table, _) = succeed("multisend one_waits_all --threads-per-node 3 --max-bytes 8 --duration 300ms");
+    assert!(start.elapsed() >= Duration::from_millis(300));
+    assert_eq!((table.matches("messages per second").count(), table.matches("soak: ").count()), (1, 1));
+}
+
+#[test]
+fn messages_need_a_second_image() {
+    for suite in ["multisend", "yardstick flood"] {
+        let outcome = run(&format!("{suite} {ONE_IMAGE}"));
+        assert!(
+            outcome.status == Some(1) && outcome.stderr.contains("needs at least 2 images"),
+            "{outcome:#?}"
+        );
+    }
 }
 
 #[test]
@@ -184,6 +225,9 @@ fn bad_arguments_are_refused_once_before_any_launch() {
         ("barrier --iterations -5", "a whole number from 1"),
         ("barrier --try --blocking", "cannot be used with"),
         ("barrier --format xml", "possible values: table, csv, json"),
+        ("barrier --pollers -1", "a whole number from 0 to 1024"),
+        ("multisend --threads 2,0", "a whole number from 1 to 1024"),
+        ("multisend --duration -1", "a time such as"),
         ("yardstick allreduce", "possible values: barrier, broadcast"),
     ] {
         let Outcome { status, stderr, .. } = run(&format!("{arguments} --nodes 2"));

@@ -4,10 +4,13 @@ mod barrier;
 mod buffer;
 mod collectives;
 mod harness;
+mod multisend;
 mod operation;
 mod pattern;
 mod straggler;
+mod touch;
 mod units;
+mod window;
 mod yardstick;
 
 use crate::layout::Layout;
@@ -21,6 +24,8 @@ pub enum Suite {
     Collectives(collectives::Collectives),
     /// Check and time every kind of barrier
     Barrier(barrier::Barrier),
+    /// Check and time many threads of one image sending at once
+    Multisend(multisend::Multisend),
     /// Time the fixed work on which parweave is compared with MPI
     Yardstick(yardstick::Yardstick),
 }
@@ -40,6 +45,7 @@ impl Suite {
         match self {
             Self::Collectives(suite) => suite,
             Self::Barrier(suite) => suite,
+            Self::Multisend(suite) => suite,
             Self::Yardstick(suite) => suite,
         }
     }

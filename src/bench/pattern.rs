@@ -1,4 +1,4 @@
-//! Test data for collectives, and the check of what arrives.
+//! Test data for collectives and messages, and the check of what arrives.
 //!
 //! Every source counts up from a number that depends on its image and on the call. So a result that
 //! is stale, shifted, from the wrong image, or short of one image's share of a sum is a wrong value.
@@ -52,6 +52,19 @@ struct Progression {
 }
 
 impl Progression {
+    /// Counts up from a number that depends on all of `identity`.
+    fn counting_from(identity: impl Hash) -> Self {
+        let mut hasher = DefaultHasher::new();
+        identity.hash(&mut hasher);
+        Self { first: hasher.finish() >> 32, stride: 1 }
+    }
+
+    fn fill<T: Element>(self, values: &mut [T]) {
+        for (index, value) in values.iter_mut().enumerate() {
+            *value = self.at(index);
+        }
+    }
+
     fn at<T: Element>(self, index: usize) -> T {
         T::from_count(self.first + self.stride * index as u64)
     }
@@ -67,10 +80,7 @@ impl Progression {
 impl Pattern {
     /// Fills this image's source, and blanks its result.
     pub fn prepare<T: Element>(&self, source: &mut [T], result: &mut [T]) {
-        let values = self.block_of(self.call.rank, 0);
-        for (index, value) in source.iter_mut().enumerate() {
-            *value = values.at(index);
-        }
+        self.block_of(self.call.rank, 0).fill(source);
         result.fill(T::zeroed());
     }
 
@@ -109,9 +119,28 @@ impl Pattern {
 
     /// The values in one block of `image`'s source.
     fn block_of(&self, image: usize, block: usize) -> Progression {
-        let mut hasher = DefaultHasher::new();
-        (self.serial, image as u64).hash(&mut hasher);
-        Progression { first: (hasher.finish() >> 32) + (block * self.call.block_len) as u64, stride: 1 }
+        let source = Progression::counting_from((self.serial, image as u64));
+        Progression { first: source.first + (block * self.call.block_len) as u64, ..source }
+    }
+}
+
+/// The data of one message, or of one window of messages.
+#[derive(Clone, Copy)]
+pub struct Payload(Progression);
+
+impl Payload {
+    /// Sender and receiver give a message the same `identity`, and give no other message that one.
+    pub fn of(identity: impl Hash) -> Self {
+        Self(Progression::counting_from(identity))
+    }
+
+    pub fn fill<T: Element>(self, source: &mut [T]) {
+        self.0.fill(source);
+    }
+
+    pub fn check<T: Element>(self, result: &[T]) -> anyhow::Result<()> {
+        let Some(index) = self.0.first_difference(result) else { return Ok(()) };
+        anyhow::bail!("element {index} is {}, expected {}", result[index], self.0.at::<T>(index))
     }
 }
 

@@ -1,5 +1,7 @@
 //! Sizes, counts and times as people type and read them.
 
+use std::time::Duration;
+
 /// Parses `4096`, `64k` or `64KiB`, and refuses less than `LEAST` bytes. All units are binary.
 pub fn parse_bytes<const LEAST: usize>(text: &str) -> Result<usize, String> {
     let bytes = match parse_size::Config::new().with_binary().parse_size(text) {
@@ -16,8 +18,22 @@ pub fn parse_bytes<const LEAST: usize>(text: &str) -> Result<usize, String> {
 
 /// Parses a count of at least `LEAST`.
 pub fn parse_count<const LEAST: u32>(text: &str) -> Result<u32, String> {
-    let count = text.parse().ok().filter(|&count| count >= LEAST);
-    count.ok_or_else(|| format!("expected a whole number from {LEAST} to {}", u32::MAX))
+    parse_count_up_to::<LEAST, { u32::MAX }>(text)
+}
+
+/// Parses a count from `LEAST` to `MOST`.
+pub fn parse_count_up_to<const LEAST: u32, const MOST: u32>(text: &str) -> Result<u32, String> {
+    let count = text.parse().ok().filter(|count| (LEAST..=MOST).contains(count));
+    count.ok_or_else(|| format!("expected a whole number from {LEAST} to {MOST}"))
+}
+
+/// Parses `30s` or `10m`. A bare number is seconds.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let duration = match text.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(text).ok(),
+    };
+    duration.ok_or_else(|| "expected a time such as 90, 30s or 10m".into())
 }
 
 /// Writes a size exactly, in the largest unit that divides it.

@@ -1,8 +1,11 @@
 //! What every suite shares: common options, timing, output, and stopping all images on a failure.
 
+mod batches;
 mod memory;
 mod progress;
 mod report;
+mod thread_barrier;
+mod threads;
 
 use std::time::Instant;
 
@@ -13,8 +16,11 @@ use super::units::format_count;
 use crate::layout::Layout;
 use report::{Format, Report};
 
+pub use batches::median_step_ns;
 pub use memory::MemoryLimit;
 pub use progress::progress_variable;
+pub use thread_barrier::ThreadBarrier;
+pub use threads::{MOST_THREADS, join_all, slowest_seconds_with_threads, spawn_unpinned};
 
 /// The options that every suite takes.
 #[derive(clap::Args)]

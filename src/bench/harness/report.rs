@@ -58,10 +58,12 @@ impl Report {
         Self { sink, bar: ProgressBar::hidden(), steps_begun: 0, error: None }
     }
 
-    /// Shows a progress bar for work that is divided by `steps` calls of [`Self::begin_step`].
+    /// Shows a new progress bar, for work that is divided by `steps` calls of [`Self::begin_step`].
     pub fn expect_steps(&mut self, steps: usize) {
         if !matches!(self.sink, Sink::Silent) {
+            self.bar.finish_and_clear();
             self.bar = progress::bar(steps);
+            self.steps_begun = 0;
         }
     }
 

@@ -1,22 +1,19 @@
 //! What one step of each case does, and how the case is checked.
-//!
-//! In a step, a sender first stores to each cache line of its source, and a receiver afterwards loads
-//! from each line of its result. Otherwise a runtime that reads its peer's buffer would be timed on
-//! data that is already in its own cache.
-
-use std::hint::black_box;
 
 use anyhow::{Context, Result};
-use parweave::Team;
+use parweave::{Handle, Image, Messenger, Team};
 
+use super::messages::Traffic;
+use super::pair::Pair;
+use super::{active, step_ns};
 use crate::bench::buffer::PageAligned;
 use crate::bench::operation::{Call, Operation};
 use crate::bench::pattern::Pattern;
 use crate::bench::straggler;
+use crate::bench::touch::{WORD_BYTES, consume, produce};
 
 const SIZES: &[usize] = &[8, 64, 512, 4 << 10, 32 << 10, 256 << 10, 4 << 20];
-const WORD_BYTES: usize = size_of::<f64>();
-const WORDS_PER_LINE: usize = 64 / WORD_BYTES;
+const FLOOD_SIZES: &[usize] = SIZES.split_at(5).0;
 const ROOTS_CHECKED: usize = 3;
 
 pub struct Case {
@@ -24,9 +21,11 @@ pub struct Case {
     pub sizes: &'static [usize],
     /// How many times the size each buffer must hold, given the number of images.
     pub buffer_blocks: fn(images: usize) -> usize,
-    /// The figure is a step's time divided by this.
-    pub operations_per_step: usize,
-    pub step: fn(&mut Work, bytes: usize, step: usize),
+    pub least_images: usize,
+    /// Whether the MPI peer has this case. Others run only when they are named.
+    pub has_peer: bool,
+    /// The nanoseconds of one operation. Collective.
+    pub time: fn(&mut Work, bytes: usize) -> f64,
     /// Moves known data the way that a step does, and checks it. Collective, and never timed.
     pub check: fn(&mut Work, bytes: usize) -> Result<()>,
 }
@@ -38,9 +37,27 @@ macro_rules! collective {
             name: $operation.name(),
             sizes: SIZES,
             buffer_blocks: |images| images,
-            operations_per_step: 1,
-            step: |work, bytes, step| work.collective_step($operation, bytes, step),
+            least_images: 1,
+            has_peer: true,
+            time: |work, bytes| step_ns(work.world, |step| work.collective_step($operation, bytes, step)),
             check: |work, bytes| work.check_collective($operation, bytes),
+        }
+    };
+}
+
+macro_rules! messages {
+    ($traffic:expr, $sizes:expr) => {
+        Case {
+            name: $traffic.name(),
+            sizes: $sizes,
+            buffer_blocks: |_| $traffic.messages_per_step(),
+            least_images: 2,
+            has_peer: true,
+            time: |work, bytes| {
+                step_ns(work.world, |step| work.message_step($traffic, bytes, step))
+                    / $traffic.messages_per_step() as f64
+            },
+            check: |work, bytes| work.check_messages($traffic, bytes),
         }
     };
 }
@@ -50,8 +67,9 @@ pub const CASES: &[Case] = &[
         name: "barrier",
         sizes: &[0],
         buffer_blocks: |_| 0,
-        operations_per_step: 1,
-        step: |work, _, _| work.world.barrier(),
+        least_images: 1,
+        has_peer: true,
+        time: |work, _| step_ns(work.world, |_| work.world.barrier()),
         check: |work, _| work.check_barrier(),
     },
     collective!(Operation::Broadcast),
@@ -61,20 +79,42 @@ pub const CASES: &[Case] = &[
     collective!(Operation::Exchange),
     collective!(Operation::Reduce),
     collective!(Operation::ReduceAll),
+    messages!(Traffic::PingPong, SIZES),
+    messages!(Traffic::Flood, FLOOD_SIZES),
+    Case {
+        name: "active_ping_pong",
+        sizes: &[8],
+        buffer_blocks: |_| 0,
+        least_images: 2,
+        has_peer: false,
+        time: |work, _| active::one_way_ns(work.image),
+        check: |work, _| active::check(work.image),
+    },
 ];
 
 /// What one image's steps work on.
 pub struct Work<'a> {
+    image: &'a Image,
     pub world: &'a Team,
-    source: PageAligned<f64>,
-    result: PageAligned<f64>,
+    pub handle: Handle<Messenger>,
+    pub pair: Option<Pair>,
+    pub source: PageAligned<f64>,
+    pub result: PageAligned<f64>,
     calls_checked: u64,
 }
 
 impl<'a> Work<'a> {
-    pub fn new(world: &'a Team, buffer_bytes: usize) -> Result<Self> {
+    pub fn new(image: &'a Image, buffer_bytes: usize) -> Result<Self> {
         let buffer = || PageAligned::zeroed(buffer_bytes / WORD_BYTES);
-        Ok(Self { world, source: buffer()?, result: buffer()?, calls_checked: 0 })
+        let (world, source, result) = (image.world(), buffer()?, buffer()?);
+        let (handle, pair) = (world.handle(), Pair::of(world));
+        Ok(Self { image, world, handle, pair, source, result, calls_checked: 0 })
+    }
+
+    /// A number for a checked call's data. All images draw them in step.
+    pub fn next_serial(&mut self) -> u64 {
+        self.calls_checked += 1;
+        self.calls_checked
     }
 
     #[inline(always)]
@@ -105,8 +145,7 @@ impl<'a> Work<'a> {
         let mut outcome = Ok(());
         for root in straggler::spread_ranks(self.world.size(), ROOTS_CHECKED) {
             let call = Call::new(self.world, operation, bytes / WORD_BYTES, root);
-            let pattern = Pattern { call, serial: self.calls_checked };
-            self.calls_checked += 1;
+            let pattern = Pattern { call, serial: self.next_serial() };
             pattern.prepare(&mut self.source[..call.source_len()], &mut self.result[..call.result_len()]);
             outcome = outcome.and(pattern.check(self.communicate(call)));
         }
@@ -120,29 +159,15 @@ impl<'a> Work<'a> {
     }
 }
 
-#[inline(always)]
-fn produce(source: &mut [f64], step: usize) {
-    for word in source.iter_mut().step_by(WORDS_PER_LINE) {
-        *word = step as f64;
-    }
-    black_box(source);
-}
-
-#[inline(always)]
-fn consume(result: &[f64]) {
-    black_box(result.iter().step_by(WORDS_PER_LINE).fold(0, |seen, word| seen ^ word.to_bits()));
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn a_step_delivers_its_number_in_the_first_word_of_each_line() {
-        let reduce_all = CASES.iter().find(|case| case.name == "reduce_all").unwrap();
         let results = parweave::Config::default().threads_per_node(2).run(|image| {
-            let mut work = Work::new(image.world(), 128).unwrap();
-            (reduce_all.step)(&mut work, 128, 21);
+            let mut work = Work::new(image, 128).unwrap();
+            work.collective_step(Operation::ReduceAll, 128, 21);
             work.result.to_vec()
         });
         let line = [42.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0];
@@ -152,7 +177,7 @@ mod tests {
     #[test]
     fn the_check_fails_when_an_image_sends_other_data() {
         let failures = parweave::Config::default().threads_per_node(2).run(|image| {
-            let mut work = Work::new(image.world(), 128).unwrap();
+            let mut work = Work::new(image, 128).unwrap();
             work.calls_checked = 100 * image.rank() as u64;
             Operation::ALL.map(|operation| work.check_collective(operation, 64).is_err())
         });

@@ -3,24 +3,27 @@
 //! The MPI peer does the same, step for step. A change to the steps, sizes or batching here makes the
 //! comparison meaningless unless the peer changes too.
 
+mod active;
 mod cases;
+mod messages;
+mod pair;
 
 use anyhow::{Result, ensure};
 use clap::builder::PossibleValuesParser;
+use parweave::Team;
 use serde::Serialize;
 
-use super::harness::{Benchmark, Harness, MemoryLimit, Options, slowest_seconds};
+use super::harness::{Benchmark, Harness, MemoryLimit, Options, median_step_ns, slowest_seconds};
 use super::units::{format_bytes, parse_bytes, round_to};
 use cases::{CASES, Case, Work};
 
-const BATCHES: usize = 9;
 const LEAST_BATCH_SECONDS: f64 = 0.003;
 /// Unless asked for more, the most that one exchange moves in all. It keeps a default run short.
 const DEFAULT_EXCHANGE_BYTES: usize = 64 << 20;
 
 #[derive(clap::Args)]
 pub struct Yardstick {
-    /// The cases to run [default: all]
+    /// The cases to run [default: all but active_ping_pong]
     #[arg(value_name = "CASE", value_parser = PossibleValuesParser::new(CASES.iter().map(|case| case.name)))]
     cases: Vec<String>,
 
@@ -62,16 +65,16 @@ impl Benchmark for Yardstick {
     fn run(&self, harness: &mut Harness) -> Result<()> {
         let cells = self.cells_that_fit(harness)?;
         let buffer_bytes = cells.iter().map(|cell| cell.buffer_bytes).max().unwrap_or(0);
-        let mut work = harness.agree(Work::new(harness.image.world(), buffer_bytes))?;
-        harness.report.table_line(format_args!("\n{:10} {:>8} {:>12}", "case", "size", "ns"));
+        let mut work = harness.agree(Work::new(harness.image, buffer_bytes))?;
+        harness.report.table_line(format_args!("\n{:16} {:>8} {:>12}", "case", "size", "ns"));
         harness.report.expect_steps(cells.len());
         for Cell { case, bytes, .. } in cells {
             let (name, size) = (case.name, format_bytes(bytes));
             harness.report.begin_step(format_args!("{name} {size}"));
-            let ns = median_ns(&mut work, case, bytes);
+            let ns = (case.time)(&mut work, bytes);
             harness.agree((case.check)(&mut work, bytes))?;
             harness.report.record(&Timing { case: name, bytes, ns: round_to(ns, 1) });
-            harness.report.table_line(format_args!("{name:10} {size:>8} {ns:12.1}"));
+            harness.report.table_line(format_args!("{name:16} {size:>8} {ns:12.1}"));
         }
         Ok(())
     }
@@ -80,6 +83,10 @@ impl Benchmark for Yardstick {
 impl Yardstick {
     fn cells_that_fit(&self, harness: &mut Harness) -> Result<Vec<Cell>> {
         let world = harness.image.world();
+        for case in CASES.iter().filter(|case| self.names(case)) {
+            let Case { name, least_images, .. } = case;
+            ensure!(world.size() >= *least_images, "{name} needs at least {least_images} images");
+        }
         let budget = self.memory.per_image(world);
         let (fitting, too_large): (Vec<_>, Vec<_>) =
             self.cells(world.size()).partition(|cell| 2 * cell.buffer_bytes <= budget);
@@ -92,10 +99,15 @@ impl Yardstick {
         Ok(fitting)
     }
 
+    fn names(&self, case: &Case) -> bool {
+        self.cases.iter().any(|name| name == case.name)
+    }
+
     fn cells(&self, images: usize) -> impl Iterator<Item = Cell> {
         let max_bytes = self.max_bytes.unwrap_or((DEFAULT_EXCHANGE_BYTES / images / images).max(8));
+        let is_default = move |case: &Case| case.has_peer && images >= case.least_images;
         let is_wanted =
-            |case: &&Case| self.cases.is_empty() || self.cases.iter().any(|name| name == case.name);
+            move |case: &&Case| if self.cases.is_empty() { is_default(case) } else { self.names(case) };
         CASES.iter().filter(is_wanted).flat_map(move |case| {
             let sizes = case.sizes.iter().filter(move |&&bytes| bytes <= max_bytes);
             sizes.map(move |&bytes| Cell { case, bytes, buffer_bytes: bytes * (case.buffer_blocks)(images) })
@@ -103,20 +115,10 @@ impl Yardstick {
     }
 }
 
-/// The median, over the batches, of the slowest image's mean time for an operation.
-fn median_ns(work: &mut Work, case: &Case, bytes: usize) -> f64 {
-    let world = work.world;
-    let mut batch_seconds =
-        |steps: usize| slowest_seconds(world, || (0..steps).for_each(|step| (case.step)(work, bytes, step)));
-    let mut steps = 2 * world.size();
-    // The first batch only warms up: it could be slow enough to end the doubling too soon.
-    batch_seconds(steps);
-    while batch_seconds(steps) < LEAST_BATCH_SECONDS {
-        steps *= 2;
-    }
-    let mut seconds: [f64; BATCHES] = std::array::from_fn(|_| batch_seconds(steps));
-    seconds.sort_by(f64::total_cmp);
-    seconds[BATCHES / 2] / (steps * case.operations_per_step) as f64 * 1e9
+/// The median, over the batches, of the slowest image's mean time for a step. Collective.
+fn step_ns(world: &Team, mut step: impl FnMut(usize)) -> f64 {
+    let batch_seconds = |steps| slowest_seconds(world, || (0..steps).for_each(&mut step));
+    median_step_ns(world.size(), LEAST_BATCH_SECONDS, batch_seconds)
 }
 
 #[cfg(test)]

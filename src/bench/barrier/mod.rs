@@ -1,14 +1,16 @@
 //! `parweave bench barrier`: every kind of barrier, checked and then timed.
 
+mod pollers;
+
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use parweave::{BarrierId, Image, Mismatch, Team};
 use serde::Serialize;
 
-use super::harness::{Benchmark, Harness, Options, slowest_seconds};
+use super::harness::{Benchmark, Harness, MOST_THREADS, Options, slowest_seconds};
 use super::straggler;
-use super::units::{format_count, microseconds_each, parse_count, round_to};
+use super::units::{format_count, microseconds_each, parse_count, parse_count_up_to, round_to};
 
 #[derive(clap::Args)]
 pub struct Barrier {
@@ -24,6 +26,11 @@ pub struct Barrier {
     /// Make one blocking call, instead of notify and wait
     #[arg(long)]
     blocking: bool,
+
+    /// Extra threads of each image that poll for active messages throughout
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    #[arg(value_parser = parse_count_up_to::<0, MOST_THREADS>, allow_negative_numbers = true)]
+    pollers: u32,
 
     #[command(flatten)]
     options: Options,
@@ -107,6 +114,18 @@ impl Benchmark for Barrier {
     }
 
     fn run(&self, harness: &mut Harness) -> Result<()> {
+        if self.pollers == 0 {
+            return self.run_kinds(harness);
+        }
+        let threads = format_count(self.pollers, "polling thread");
+        harness.report.table_line(format_args!("{threads} for each image"));
+        pollers::beside(harness, self.pollers, |harness| self.run_kinds(harness))
+    }
+}
+
+// An image that sees a failure still makes all the calls of its loop, or the others would wait for it.
+impl Barrier {
+    fn run_kinds(&self, harness: &mut Harness) -> Result<()> {
         let (image, iterations) = (harness.image, self.iterations);
         let calls = match (self.polling, self.blocking) {
             (true, _) => "notify and try_wait",
@@ -135,10 +154,7 @@ impl Benchmark for Barrier {
         }
         Ok(())
     }
-}
 
-// An image that sees a failure still makes all the calls of its loop, or the others would wait for it.
-impl Barrier {
     /// Runs barriers back to back, checking each one's consensus and that the whole node had arrived.
     fn warm_up(&self, image: &Image, kind: Kind) -> Result<()> {
         let arrivals = &self.arrivals[kind as usize];
