@@ -111,7 +111,9 @@ fn a_ring_of_send_receives_does_not_deadlock() {
             // Programs that come from MPI count on short sends being buffered.
             if len <= 15_000 {
                 image.world().send(&buffer, previous, 5);
-                assert!(image.world().receive_vec(next, 5).unwrap().1 == payload(image.rank(), 0, len));
+                assert!(
+                    image.world().receive_vec::<u32>(next, 5).unwrap().1 == payload(image.rank(), 0, len)
+                );
             }
         }
     });
@@ -130,7 +132,7 @@ fn a_misfit_is_an_error_that_harms_neither_side() {
             let Err(ReceiveError::Truncated(status)) = world.receive(&mut short, 0, 0) else { panic!() };
             assert!(status.bytes == 4 * len && short.iter().all(|&value| value == 9));
             assert!(matches!(world.receive_vec::<f32>(0, 0), Err(ReceiveError::WrongType(_))));
-            assert!(world.receive_vec(0, 0).unwrap().1 == payload(0, 2, len));
+            assert!(world.receive_vec::<u32>(0, 0).unwrap().1 == payload(0, 2, len));
         }
     });
 }

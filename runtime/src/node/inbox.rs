@@ -86,7 +86,7 @@ impl Inbox {
     }
 
     #[inline(always)]
-    fn slots(&self) -> &[Slot; SLOTS as usize] {
+    pub(super) fn slots(&self) -> &[Slot; SLOTS as usize] {
         let unwritten = |_| Slot {
             stamp: AtomicU64::new(FIRST_POSITION.wrapping_sub(1) << LEN_BITS),
             envelope: UnsafeCell::new([0; _]),

@@ -1,9 +1,10 @@
-//! Models of the board, loans, bells and poison, run on the shipped code with every wait asleep.
+//! Models of the board, loans, inboxes, bells and poison, run on the shipped code with every wait asleep.
 //!
 //! Loom fails a model if it finds a data race on a slot or a marker, or a thread that never wakes.
 #![allow(unsafe_code)]
 
-use super::{Board, Loan, Seat};
+use super::{Board, Inbox, Loan, Popped, Seat};
+use crate::envelope::{Content, Envelope};
 use crate::call::{Call, Kind};
 use crate::collective::{Erased, Sum};
 use crate::span::{Source, Target};
@@ -12,7 +13,7 @@ use crate::wait::{Poison, Waiters};
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
-use std::task::{Context, Waker};
+use std::task::{Context, Poll, Waker};
 
 /// Plain memory whose accesses loom checks.
 #[derive(Default)]
@@ -143,4 +144,46 @@ fn a_loan_ends_after_its_visitors() {
 #[test]
 fn a_loan_that_is_taken_back_has_no_visitor() {
     check(2, 3, |seat, waiters, markers| lend(seat, waiters, markers, true));
+}
+
+/// Each sender pushes `count` messages, which the ring of two slots cannot all hold.
+fn check_inbox(senders: u32, count: u32, preemptions: usize) {
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound = Some(preemptions);
+    model.check(move || {
+        let (waiters, (inbox, mut reader)) = (Arc::new(Waiters::new(1, true, true, Poison::new(false))), Inbox::open());
+        inbox.slots();
+        let start = |source| {
+            let (waiters, inbox) = (waiters.clone(), inbox.clone());
+            loom::thread::spawn(move || {
+                for tag in 0..count {
+                    let envelope = Envelope { content: Content::Eager, origin: 0, source, tag, context: 0, element: 0 };
+                    inbox.push(&envelope, [Source::of(&[tag]), Source::EMPTY]);
+                    waiters.bells.ring(&[0]);
+                }
+            })
+        };
+        let threads = Vec::from_iter((0..senders).map(start));
+        let mut next = vec![0; senders as usize];
+        while next.iter().any(|&next| next < count) {
+            let mut check = |envelope: &Envelope, payload: &[u8]| {
+                let expected = &mut next[envelope.source as usize];
+                assert_eq!((envelope.tag, payload), (*expected, &expected.to_ne_bytes()[..]));
+                *expected += 1;
+            };
+            let pop = || if reader.pop(&mut check) == Popped::Nothing { Poll::Pending } else { Poll::Ready(()) };
+            waiters.wait(0, &"", pop, |_| {});
+        }
+        threads.into_iter().for_each(|thread| thread.join().unwrap());
+    });
+}
+
+#[test]
+fn an_inbox_keeps_a_senders_order_through_overflow() {
+    check_inbox(1, 4, 3);
+}
+
+#[test]
+fn an_inbox_loses_nothing_from_two_senders() {
+    check_inbox(2, 2, 1);
 }
