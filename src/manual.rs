@@ -11,3 +11,7 @@ mod collectives {}
 #[cfg(doctest)]
 #[doc = include_str!("../docs/errors.md")]
 mod errors {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/messages.md")]
+mod messages {}

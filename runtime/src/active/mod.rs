@@ -12,7 +12,7 @@ use crate::image::Image;
 use crate::network::Fare;
 use crate::progress::{Actor, Handle, Service, Uncounted, as_handler, is_in_handler};
 use crate::span::Source;
-use crate::sync::Mutex;
+use crate::sync::{AtomicBool, Mutex, Ordering::Relaxed};
 use bytemuck::Pod;
 use handlers::Types;
 use std::fmt;
@@ -46,8 +46,13 @@ impl Image {
     ) -> R {
         let (start, end) = (Call::bare(Kind::Serve), Call::bare(Kind::Quiesce));
         let start = Call { count: handlers.fingerprint() as usize, ..start };
-        let state = Mutex::new(&mut *state);
-        let port = Port { actor: &self.actor, context: self.actor.next_service(), types: &handlers.types };
+        let (state, is_lent) = (Mutex::new(&mut *state), AtomicBool::new(false));
+        let port = Port {
+            actor: &self.actor,
+            context: self.actor.next_service(),
+            types: &handlers.types,
+            is_lent: &is_lent,
+        };
         let active = Active { port, state: &state, uncounted: PhantomData };
         self.actor.with_service(&Serving { port, state: &state, handlers: &handlers }, || {
             // Nobody sends before everyone can handle.
@@ -61,7 +66,8 @@ impl Image {
     /// Returns once every active message has been handled, and all that their handlers sent.
     ///
     /// Collective over the world. A message that another image sends after it has returned is not
-    /// handled before this image's next call, so the state can be prepared for it.
+    /// handled before this image's next call, so the state can be prepared for it, unless
+    /// another thread polls for this image.
     #[track_caller]
     pub fn quiesce(&self) {
         self.quiesce_as(Call::bare(Kind::Quiesce));
@@ -94,6 +100,8 @@ struct Port<'a> {
     actor: &'a Actor,
     context: u64,
     types: &'a [Types],
+    /// Whether `with_state` is running, perhaps with rayon's workers inside.
+    is_lent: &'a AtomicBool,
 }
 
 impl Port<'_> {
@@ -129,10 +137,16 @@ impl Port<'_> {
             element: 0,
         };
         let (to, pieces) = (runtime.address_of(to), [data, Source::of(std::slice::from_ref(&argument))]);
-        let fare = if is_in_handler() { Fare::Owed(Class::Active) } else { Fare::Paid(Class::Active) };
+        // A thread that waited now could be waiting for the state that it, or its parent, holds.
+        let may_wait = !is_in_handler() && !self.is_lent.load(Relaxed);
+        let fare = if may_wait { Fare::Paid(Class::Active) } else { Fare::Owed(Class::Active) };
+        if may_wait && actor.has_backlog() {
+            // Replies never wait for room, so it is the requests that must.
+            while actor.has_backlog() && actor.poll_messages() {}
+        }
         actor.count_active_sent();
         actor.wait(&what, || {
-            if runtime.post(to, &envelope, pieces, fare) { Poll::Ready(()) } else { Poll::Pending }
+            if runtime.post(to, envelope, pieces, fare) { Poll::Ready(()) } else { Poll::Pending }
         });
     }
 }
@@ -194,7 +208,12 @@ impl<'a, S: Send> Active<'a, S> {
 
     /// Runs `body` on the state while no handler runs. It may do what a handler may. Not collective.
     pub fn with_state<R>(&self, body: impl FnOnce(&mut S) -> R) -> R {
-        let result = self.lock_state(body);
+        let result = self.lock_state(|state| {
+            self.port.is_lent.store(true, Relaxed);
+            let result = body(state);
+            self.port.is_lent.store(false, Relaxed);
+            result
+        });
         self.port.actor.note_change();
         result
     }

@@ -5,11 +5,10 @@ use super::operation::Buffers::{Apart, InPlace};
 use super::operation::Operation;
 use super::operator::{Erased, NO_OPERATOR, Operator};
 use crate::call::{Call, Kind};
-use crate::progress::{Awaited, Request, Scope, lend_until_finished};
+use crate::progress::{Awaited, Loaned, Request, Scope};
 use crate::span::Combine;
 use crate::team::{Nonblocking, Team};
 use bytemuck::Pod;
-use std::mem::MaybeUninit;
 
 impl Team {
     /// The non-blocking forms of this team's collectives and messages. Not itself collective.
@@ -35,8 +34,9 @@ macro_rules! moves {
         #[doc = concat!("Starts [`Team::", stringify!($name), "`]. Collective.")]
         #[track_caller]
         pub fn $name<T: Pod>(self, $($source: &'scope [T],)? destination: &'scope mut [T] $(, $root: usize)?) -> Request<'scope, &'scope mut [T]> {
-            let (operation, output) = self.prepare(Kind::$kind, None$(.or(Some($source)))?, destination, 0 $(+ $root)?);
-            self.park(operation, NO_OPERATOR, output)
+            let (operation, loaned) = self.prepare(Kind::$kind, None$(.or(Some($source)))?, destination, 0 $(+ $root)?);
+            // SAFETY: the operation is the last use of the destination.
+            unsafe { Request::with_buffer(self.scope.actor(), self.park(operation, NO_OPERATOR), loaned) }
         }
     )*};
 }
@@ -52,8 +52,10 @@ macro_rules! reductions {
             operator: impl Operator<T> + Send + 'scope
             $(, $root: usize)?
         ) -> Request<'scope, &'scope mut [T]> {
-            let (operation, output) = self.prepare(Kind::$kind, None$(.or(Some($source)))?, destination, 0 $(+ $root)?);
-            self.park(operation.by(&operator), Some(Erased::new(operator)), output)
+            let (operation, loaned) = self.prepare(Kind::$kind, None$(.or(Some($source)))?, destination, 0 $(+ $root)?);
+            let awaited = self.park(operation.by(&operator), Some(Erased::new(operator)));
+            // SAFETY: the operation is the last use of the destination.
+            unsafe { Request::with_buffer(self.scope.actor(), awaited, loaned) }
         }
     )*};
 }
@@ -66,7 +68,7 @@ impl<'scope> Nonblocking<'_, 'scope, '_> {
     }
 
     pub(crate) fn bare(self, call: Call) -> Request<'scope, ()> {
-        self.park(Operation::of(self.on, call), NO_OPERATOR, MaybeUninit::new(()))
+        Request::bare(self.scope.actor(), self.park(Operation::of(self.on, call), NO_OPERATOR))
     }
 
     moves! {
@@ -97,31 +99,22 @@ impl<'scope> Nonblocking<'_, 'scope, '_> {
         source: Option<&'scope [T]>,
         destination: &'scope mut [T],
         root: usize,
-    ) -> (Operation<'scope>, MaybeUninit<&'scope mut [T]>) {
-        // SAFETY: the request hands the output back only once the operation has finished.
-        let (destination, output) =
-            unsafe { lend_until_finished(destination, |destination| &mut **destination) };
+    ) -> (Operation<'scope>, Loaned) {
+        let (loaned, destination) = Loaned::of(destination);
         let buffers = match source {
             Some(source) => Apart(source, destination),
             None => InPlace(destination),
         };
-        (Operation::new(self.on, kind, buffers, root), output)
+        (Operation::new(self.on, kind, buffers, root), loaned)
     }
 
-    fn park<B>(
-        self,
-        operation: Operation<'scope>,
-        operator: Option<impl Combine + Send + 'scope>,
-        output: MaybeUninit<B>,
-    ) -> Request<'scope, B> {
+    fn park(self, operation: Operation<'scope>, operator: Option<impl Combine + Send + 'scope>) -> Awaited {
         let (ticket, receipt) = self.on.own.member.lasting_ticket();
         let call = ticket.run(async move |member| {
             operation.run(member, operator.as_ref().map(|operator| operator as _)).await;
         });
         // SAFETY: the operation's spans and the operator move into the future, and a member is `Send`.
-        unsafe {
-            self.scope.start(&receipt, operation.call, call);
-            Request::new(self.scope.actor(), Awaited::Call(receipt, operation.call), output)
-        }
+        unsafe { self.scope.start(&receipt, operation.call, call) };
+        Awaited::Call(Box::new((receipt, operation.call)))
     }
 }

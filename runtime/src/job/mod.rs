@@ -67,9 +67,7 @@ fn run_job<R: Send>(
         let (job, body, results) = (&job, &body, &results);
         let stop_helper = job.runtime.network.as_ref().map(|network| job.start_helper(network, scope));
         let started = (0..job.runtime.images()).try_for_each(|image| {
-            job.start_image(scope, image, move || *results[image].lock() = job.run_image(image, body))?;
-            job.running.fetch_add(1, Relaxed);
-            Ok(())
+            job.start_image(scope, image, move || *results[image].lock() = job.run_image(image, body))
         });
         started.unwrap_or_else(|error| poison.record(error));
         Supervisor::new(&job.runtime, &job.crews, config.stall_timeout).watch(&job.running);
@@ -79,6 +77,7 @@ fn run_job<R: Send>(
         network.close(fabric);
     }
     poison.end();
+    job.runtime.waiters.bells.ring_all();
     poison.cause().map_or_else(|| Ok(results.iter().filter_map(|result| result.lock().take()).collect()), Err)
 }
 
@@ -91,7 +90,7 @@ struct Job {
     crews: Vec<Arc<Crew>>,
     /// Where the user called `run`.
     site: &'static Location<'static>,
-    /// Images that have started and not ended. Wraps below zero if one ends before it is counted.
+    /// Images' threads that have started and not ended. Wraps below zero if one ends before it is counted.
     running: AtomicUsize,
     helper_stops: AtomicBool,
     pin_failed: Once,
@@ -145,8 +144,6 @@ impl Job {
             result
         });
         actor.abandon();
-        self.running.fetch_sub(1, Release);
-        actor.waiters().poison.wake_supervisor();
         result
     }
 

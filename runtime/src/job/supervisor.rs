@@ -10,6 +10,7 @@ use crate::node::Board;
 use crate::progress::Runtime;
 use crate::wait::{Crew, Sleeper};
 use rustc_hash::FxHashSet;
+use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Acquire};
 use std::thread;
@@ -36,7 +37,7 @@ impl<'a> Supervisor<'a> {
         Self { runtime, crews, stall_timeout, reported_stall: None }
     }
 
-    /// Returns once no image is `running`.
+    /// Returns once none of the images' threads is `running`.
     pub fn watch(&mut self, running: &AtomicUsize) {
         let poison = &self.runtime.waiters.poison;
         let mut patrolled = Instant::now();
@@ -89,19 +90,27 @@ impl<'a> Supervisor<'a> {
         let still = since.elapsed();
         let stall =
             || stuck(&format!("nothing has moved on node {} for {} s", self.runtime.node, still.as_secs()));
-        if self.stall_timeout.is_some_and(|timeout| still >= timeout) {
+        let timed_out = self.stall_timeout.is_some_and(|timeout| still >= timeout);
+        // An image whose other threads sleep may itself be computing.
+        if timed_out && all_images(|sleeper| sleeper.is_image) {
             self.conclude(Error::new(ErrorKind::Stall, stall()));
-        } else if still >= STALL_REPORT_TIME && self.reported_stall != Some(since) {
-            say(&stall());
+        } else if (timed_out || still >= STALL_REPORT_TIME) && self.reported_stall != Some(since) {
+            say(&self.with_panic(&stall()));
             self.reported_stall = Some(since);
         }
     }
 
-    /// Fails the job for what the supervisor has found. A panic that is still unwinding may be behind it.
+    /// Fails the job for what the supervisor has found.
     fn conclude(&self, finding: Error) {
-        let panic = self.crews.iter().find_map(|crew| crew.last_panic());
-        let note = panic.map(|panic| format!("\nnote: earlier, {panic}")).unwrap_or_default();
-        self.runtime.waiters.poison.record(Error::new(finding.kind(), format!("{finding}{note}")));
+        self.runtime.waiters.poison.record(Error::new(finding.kind(), self.with_panic(&finding)));
+    }
+
+    /// A panic that is still unwinding, or that rayon holds until a join, may be behind a finding.
+    fn with_panic(&self, finding: &dyn Display) -> String {
+        match self.crews.iter().find_map(|crew| crew.last_panic()) {
+            Some(panic) => format!("{finding}\nnote: earlier, {panic}"),
+            None => finding.to_string(),
+        }
     }
 
     fn who_waits(&self, sleepers: &[Sleeper]) -> Report {

@@ -8,6 +8,7 @@ use super::report::say;
 use crate::error::{Error, ErrorKind};
 use crate::wait::unwinding_cause;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::thread;
 
 impl Job {
@@ -29,12 +30,12 @@ impl Job {
                 }
                 crew.enlist();
                 worker.run();
+                self.running.fetch_sub(1, Release);
+                self.runtime.waiters.poison.wake_supervisor();
             };
-            thread::Builder::new()
-                .name(name)
-                .stack_size(self.config.stack_size)
-                .spawn_scoped(scope, work)
-                .map(drop)
+            thread::Builder::new().name(name).stack_size(self.config.stack_size).spawn_scoped(scope, work)?;
+            self.running.fetch_add(1, Relaxed);
+            Ok(())
         };
         let waiters = self.runtime.waiters.clone();
         let pool = rayon::ThreadPoolBuilder::new()

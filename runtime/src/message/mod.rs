@@ -5,7 +5,7 @@ mod nonblocking;
 
 use crate::call::Element;
 use crate::envelope::{Content, Envelope};
-use crate::progress::{Actor, Address, Description, Handle, Landing, Pattern, Pending, ReceiveError, Status};
+use crate::progress::{Actor, Address, Handle, Landing, Pending, Query, ReceiveError, Status};
 use crate::span::{Source, Target};
 use crate::team::Messenger;
 use bytemuck::Pod;
@@ -41,9 +41,10 @@ impl Messenger {
     /// As [`Self::send`]. Inside a node, [`Self::receive_vec`] gets this very `Vec`. Not collective.
     #[track_caller]
     pub fn send_vec<T: Pod + Send>(&self, data: Vec<T>, to: usize, tag: u32) {
-        let (address, call) = self.address::<T>(to, tag);
+        let query = self.query(&"send to", Some(to), Some(tag));
+        let (address, envelope) = self.address::<T>(to, tag);
         let Address::Local(image) = address else { return self.send(&data, to, tag) };
-        if let Some(pending) = self.actor.give(image, call, data) {
+        if let Some(pending) = self.actor.give(image, &envelope, &query, data) {
             self.finish_send(&pending);
         }
     }
@@ -59,9 +60,11 @@ impl Messenger {
         from: impl Into<Option<usize>>,
         tag: impl Into<Option<u32>>,
     ) -> Result<Status, ReceiveError> {
-        let landing = Landing::Slice(Target::of_mut(buffer));
+        let target = Target::of_mut(buffer);
         // SAFETY: the receive finishes, or is revoked, before the borrow ends.
-        self.actor.finish(&unsafe { self.start_receive::<T>(landing, from.into(), tag.into(), BLOCKING) })
+        let pending =
+            unsafe { self.start_receive::<T>(Landing::Slice(target), from.into(), tag.into(), BLOCKING) };
+        self.actor.finish(&pending, target.len()).into_result()
     }
 
     /// Receives a message of any length. Not collective.
@@ -78,7 +81,7 @@ impl Messenger {
         // SAFETY: as in `receive`.
         let pending =
             unsafe { self.start_receive::<T>(Landing::Vec(&mut values), from.into(), tag.into(), BLOCKING) };
-        Ok((self.actor.finish(&pending)?, values))
+        Ok((self.actor.finish(&pending, 0).into_result()?, values))
     }
 
     /// Sends and receives at once under one tag, so that a ring of such calls cannot deadlock.
@@ -106,7 +109,7 @@ impl Messenger {
                 self.start_send(data, to, tag, BLOCKING),
             )
         };
-        let outcome = self.actor.finish(&receiving);
+        let outcome = self.actor.finish(&receiving, size_of_val(data)).into_result();
         sending.iter().for_each(|pending| self.finish_send(pending));
         revocable.disarm();
         outcome
@@ -115,56 +118,49 @@ impl Messenger {
     /// Waits for a message that a receive would get, and leaves it for that. Not collective.
     #[track_caller]
     pub fn probe(&self, from: impl Into<Option<usize>>, tag: impl Into<Option<u32>>) -> Status {
-        let (pattern, description) = self.pattern(&"probe for", from.into(), tag.into());
-        self.actor.wait(&description, || self.actor.peek(&pattern).map_or(Poll::Pending, Poll::Ready))
+        let query = self.query(&"probe for", from.into(), tag.into());
+        self.actor.wait(&query, || self.actor.peek(&query).map_or(Poll::Pending, Poll::Ready))
     }
 
     /// As [`Self::probe`] if such a message has arrived, and otherwise `None`. Not collective.
     #[track_caller]
     pub fn try_probe(&self, from: impl Into<Option<usize>>, tag: impl Into<Option<u32>>) -> Option<Status> {
-        let (pattern, _) = self.pattern(&"probe for", from.into(), tag.into());
-        self.actor.peek(&pattern).or_else(|| {
+        let query = self.query(&"probe for", from.into(), tag.into());
+        self.actor.peek(&query).or_else(|| {
             self.actor.idle();
             None
         })
     }
 
     fn finish_send(&self, pending: &Pending) {
-        self.actor.finish(pending).expect("only a receive can fail");
+        self.actor.finish(pending, 0);
     }
 
+    /// Ends the job if the peer is not in the team.
     #[track_caller]
     #[inline(always)]
-    fn describe(&self, verb: &'static &'static str, peer: Option<usize>, tag: Option<u32>) -> Description {
-        let narrow = |peer: usize| peer.try_into().unwrap_or(u32::MAX);
-        let description = Description { verb, peer: peer.map(narrow), tag, site: Location::caller() };
+    fn query(&self, verb: &'static &'static str, peer: Option<usize>, tag: Option<u32>) -> Query {
+        let site = Location::caller();
+        let query = || Query {
+            verb,
+            context: self.roster.id,
+            peer: peer.map_or(Query::ANY, |peer| peer as u64),
+            tag: tag.map_or(Query::ANY, u64::from),
+            site,
+        };
         if let Some(peer) = peer.filter(|&peer| peer >= self.size()) {
-            out_of_range(&self.actor, description, peer, self.size());
+            out_of_range(&self.actor, query(), peer, self.size());
         }
-        description
+        query()
     }
 
-    #[track_caller]
     #[inline(always)]
-    fn address<T: Pod>(&self, to: usize, tag: u32) -> (Address, (Envelope, Description)) {
-        let description = self.describe(&"send to", Some(to), Some(tag));
-        let (origin, source) = (self.actor.rank() as u32, self.rank() as u32);
+    fn address<T: Pod>(&self, to: usize, tag: u32) -> (Address, Envelope) {
+        let (origin, source) = (self.world_rank as u32, self.rank() as u32);
         let element = Element::of::<T>().fingerprint();
         let envelope =
             Envelope { content: Content::Eager, origin, source, tag, context: self.roster.id, element };
-        (self.actor.runtime.address_of(self.roster.world_rank(to)), (envelope, description))
-    }
-
-    #[track_caller]
-    #[inline(always)]
-    fn pattern(
-        &self,
-        verb: &'static &'static str,
-        from: Option<usize>,
-        tag: Option<u32>,
-    ) -> (Pattern, Description) {
-        let description = self.describe(verb, from, tag);
-        (Pattern { context: self.roster.id, source: description.peer, tag }, description)
+        (self.actor.runtime.address_of(self.roster.world_rank(to)), envelope)
     }
 
     /// # Safety
@@ -172,9 +168,10 @@ impl Messenger {
     #[track_caller]
     #[inline(always)]
     unsafe fn start_send<T: Pod>(&self, data: &[T], to: usize, tag: u32, scope: usize) -> Option<Pending> {
-        let (address, call) = self.address::<T>(to, tag);
+        let query = self.query(&"send to", Some(to), Some(tag));
+        let (address, envelope) = self.address::<T>(to, tag);
         // SAFETY: passed on to the caller.
-        unsafe { self.actor.start_send(address, call, Source::of(data), scope) }
+        unsafe { self.actor.start_send(address, envelope, query, Source::of(data), scope) }
     }
 
     /// # Safety
@@ -188,9 +185,9 @@ impl Messenger {
         tag: Option<u32>,
         scope: usize,
     ) -> Pending {
-        let call = self.pattern(&"receive from", from, tag);
+        let query = self.query(&"receive from", from, tag);
         // SAFETY: passed on to the caller.
-        unsafe { self.actor.start_receive(call, (landing, Element::of::<T>()), scope) }
+        unsafe { self.actor.start_receive(&query, landing, Element::of::<T>().fingerprint(), scope) }
     }
 }
 
@@ -201,6 +198,6 @@ impl Clone for Handle<Messenger> {
 }
 
 #[cold]
-fn out_of_range(actor: &Actor, description: Description, peer: usize, size: usize) -> ! {
-    actor.misuse(&description, format_args!("rank {peer} is not in a team of {size}"))
+fn out_of_range(actor: &Actor, query: Query, peer: usize, size: usize) -> ! {
+    actor.misuse(&query, format_args!("rank {peer} is not in a team of {size}"))
 }

@@ -1,11 +1,10 @@
 //! Tagged messages, in their non-blocking forms.
 #![allow(unsafe_code)]
 
-use crate::progress::{Awaited, Landing, Outcome, ReceiveError, Request, Scope, Status, lend_until_finished};
+use crate::progress::{Awaited, Landing, Loaned, ReceiveError, Request, Scope, Status};
 use crate::span::Target;
 use crate::team::{Messenger, Nonblocking};
 use bytemuck::Pod;
-use std::mem::MaybeUninit;
 
 /// What a receive hands back: its outcome, and its buffer.
 type Received<B> = (Result<Status, ReceiveError>, B);
@@ -24,8 +23,9 @@ impl Messenger {
 impl<'scope, On: AsRef<Messenger>> Nonblocking<'_, 'scope, '_, On> {
     /// Starts [`Messenger::send`]. Not collective.
     #[track_caller]
+    #[inline]
     pub fn send<T: Pod>(self, data: &'scope [T], to: usize, tag: u32) -> Request<'scope, ()> {
-        self.send_and_return(data, to, tag, MaybeUninit::new(()))
+        Request::bare(self.scope.actor(), self.start_send(data, to, tag))
     }
 
     /// As [`Self::send`], but hands `data` back, to be changed before the scope ends. Not collective.
@@ -36,28 +36,29 @@ impl<'scope, On: AsRef<Messenger>> Nonblocking<'_, 'scope, '_, On> {
         to: usize,
         tag: u32,
     ) -> Request<'scope, &'scope mut [T]> {
-        // SAFETY: the request hands the output back only once the send has finished.
-        let (data, output) = unsafe { lend_until_finished(data, |data| &mut **data) };
-        self.send_and_return(data, to, tag, output)
+        let (loaned, data) = Loaned::of(data);
+        // SAFETY: the send is the last use of the reborrow.
+        unsafe { Request::with_buffer(self.scope.actor(), self.start_send(data, to, tag), loaned) }
     }
 
     /// Starts [`Messenger::receive`]. Not collective.
     #[track_caller]
+    #[inline]
     pub fn receive<T: Pod>(
         self,
         buffer: &'scope mut [T],
         from: impl Into<Option<usize>>,
         tag: impl Into<Option<u32>>,
     ) -> Request<'scope, Received<&'scope mut [T]>> {
-        // SAFETY: as in `send_mut`.
-        let (buffer, output) =
-            unsafe { lend_until_finished((Ok(Status::default()), buffer), |output| &mut *output.1) };
-        self.receive_and_return::<T, _>(
-            Landing::Slice(Target::of_mut(buffer)),
-            from.into(),
-            tag.into(),
-            output,
-        )
+        let (loaned, buffer) = Loaned::of(buffer);
+        let awaited =
+            self.start_receive::<T>(Landing::Slice(Target::of_mut(buffer)), from.into(), tag.into());
+        // SAFETY: the receive is the last use of the reborrow.
+        unsafe {
+            Request::new(self.scope.actor(), awaited, loaned, |buffer, outcome| {
+                (outcome.into_result(), buffer.give_back())
+            })
+        }
     }
 
     /// Starts [`Messenger::receive_vec`], into a `Vec` whose memory it may reuse. Not collective.
@@ -68,10 +69,14 @@ impl<'scope, On: AsRef<Messenger>> Nonblocking<'_, 'scope, '_, On> {
         from: impl Into<Option<usize>>,
         tag: impl Into<Option<u32>>,
     ) -> Request<'scope, Received<&'scope mut Vec<T>>> {
-        // SAFETY: as in `send_mut`.
-        let (values, output) =
-            unsafe { lend_until_finished((Ok(Status::default()), values), |output| &mut *output.1) };
-        self.receive_and_return::<T, _>(Landing::Vec(values), from.into(), tag.into(), output)
+        let (loaned, values) = Loaned::of(std::slice::from_mut(values));
+        let awaited = self.start_receive::<T>(Landing::Vec(&mut values[0]), from.into(), tag.into());
+        // SAFETY: the receive is the last use of the reborrow.
+        unsafe {
+            Request::new(self.scope.actor(), awaited, loaned, |values, outcome| {
+                (outcome.into_result(), &mut values.give_back()[0])
+            })
+        }
     }
 
     /// Starts [`Messenger::send_receive`], and returns the requests of its two halves. Not collective.
@@ -90,35 +95,23 @@ impl<'scope, On: AsRef<Messenger>> Nonblocking<'_, 'scope, '_, On> {
 
     #[track_caller]
     #[inline(always)]
-    fn send_and_return<T: Pod, B>(
-        self,
-        data: &'scope [T],
-        to: usize,
-        tag: u32,
-        output: MaybeUninit<B>,
-    ) -> Request<'scope, B> {
+    fn start_send<T: Pod>(self, data: &'scope [T], to: usize, tag: u32) -> Awaited {
         // SAFETY: the scope finishes or revokes the send before the borrow ends.
-        unsafe {
-            let pending = self.on.as_ref().start_send(data, to, tag, self.scope.for_message());
-            let awaited = pending.map_or(Awaited::Nothing, |pending| Awaited::Message(pending, |_, _| {}));
-            Request::new(self.scope.actor(), awaited, output)
-        }
+        let pending = unsafe { self.on.as_ref().start_send(data, to, tag, self.scope.for_message()) };
+        pending.map_or(Awaited::Nothing, Awaited::Message)
     }
 
     #[track_caller]
     #[inline(always)]
-    fn receive_and_return<T: Pod, B>(
+    fn start_receive<T: Pod>(
         self,
         landing: Landing<'scope>,
         from: Option<usize>,
         tag: Option<u32>,
-        output: MaybeUninit<Received<B>>,
-    ) -> Request<'scope, Received<B>> {
-        let record = |output: &mut Received<B>, outcome: Outcome| output.0 = outcome;
+    ) -> Awaited {
         // SAFETY: the scope finishes or revokes the receive before the borrow ends.
-        unsafe {
-            let pending = self.on.as_ref().start_receive::<T>(landing, from, tag, self.scope.for_message());
-            Request::new(self.scope.actor(), Awaited::Message(pending, record), output)
-        }
+        Awaited::Message(unsafe {
+            self.on.as_ref().start_receive::<T>(landing, from, tag, self.scope.for_message())
+        })
     }
 }

@@ -1,15 +1,15 @@
 //! An image's queue of messages: any thread may push, without ever waiting, and one reader pops.
 //!
 //! Messages go in a ring of slots. What finds the ring full, or is too long, goes in an overflow
-//! list, and so does everything after it until the reader has taken that list.
+//! list, and so does everything after it until the reader has caught up.
 //!
 //! # Ordering
 //! - A writer claims a position, fills the slot, and stores its stamp with `Release`, which the
 //!   reader loads with `Acquire`. The reader then stores `head` with `Release`. A writer claims only
 //!   positions below `limit`, which follows an `Acquire` of `head`, so the slot is free.
-//! - The reader takes the list, reads `tail` and clears [`OVERFLOWING`] under one lock, and pops
-//!   the ring up to that `tail` before the list. A sender's earlier ring messages are below it. Its
-//!   later ones are pushed after it saw the flag cleared, so they are not.
+//! - The reader takes the list and reads `tail` under one lock, and pops the ring up to that `tail`
+//!   before the list. A sender's earlier ring messages are below it. Its later messages go to the
+//!   ring only once it sees [`OVERFLOWING`] cleared, which is after the list has been popped.
 #![allow(unsafe_code)]
 
 use crate::envelope::{Class, Envelope};
@@ -27,12 +27,10 @@ const SHORT_BYTES: usize = 24;
 const LEN_BITS: u32 = 16;
 /// Positions start just short of wrapping, so that every test crosses the limit.
 const FIRST_POSITION: u64 = 0u64.wrapping_sub(2 * SLOTS);
-/// How many slots ahead both sides fetch, when messages follow one another closely.
-const LOOK_AHEAD: u64 = 6;
 /// Bytes of each kind that may wait for an image before its senders hold back.
 pub(crate) const BACKLOG_BYTES: usize = 1 << 20;
 
-/// The overflow list is not empty.
+/// The overflow list, or what the reader has taken of it, may not be empty.
 const OVERFLOWING: u32 = 1;
 
 /// A reason for senders to hold back.
@@ -117,11 +115,11 @@ impl Inbox {
 
     /// Queues a message whose payload is `pieces`, end to end. The caller rings the image's bell.
     #[inline(always)]
-    pub fn push(&self, envelope: &Envelope, pieces: [Source<'_>; 2]) {
+    pub fn push(&self, envelope: Envelope, pieces: [Source<'_>; 2]) {
         let len = pieces[0].len() + pieces[1].len();
         let fits = len <= SLOT_BYTES && self.flags.load(Acquire) & OVERFLOWING == 0;
         let Some(position) = fits.then(|| self.claim()).flatten() else {
-            return self.push_overflow(envelope, pieces);
+            return self.push_overflow(&{ envelope }, pieces);
         };
         let slots = self.slots();
         let slot = &slots[(position % SLOTS) as usize];
@@ -131,11 +129,11 @@ impl Inbox {
         payload.slice(0..pieces[0].len()).copy_from(pieces[0]);
         payload.slice(pieces[0].len()..len).copy_from(pieces[1]);
         // SAFETY: likewise.
-        slot.envelope.with_mut(|bytes| unsafe { *bytes = bytemuck::cast(*envelope) });
+        slot.envelope.with_mut(|bytes| unsafe { bytes.cast::<Envelope>().write(envelope) });
         slot.stamp.store(position << LEN_BITS | len as u64, Release);
         // Claiming the next position waits for these stores, so their lines must be ours already.
         for_each_line(
-            &slots[(position.wrapping_add(LOOK_AHEAD) % SLOTS) as usize],
+            &slots[(position.wrapping_add(look_ahead(len)) % SLOTS) as usize],
             len,
             crate::cache::prefetch_to_write,
         );
@@ -166,6 +164,11 @@ impl Inbox {
         self.gauge(Pressure::Unread, overflow.len());
     }
 
+    /// Whether a writer is part way through a message, which holds up those behind it.
+    pub fn is_held_up(&self) -> bool {
+        self.writers.tail.load(Relaxed) != self.head.load(Relaxed) && !self.has_news(0)
+    }
+
     /// Whether there may be something to pop. `expected` is the likely length of its payload.
     #[inline(always)]
     pub fn has_news(&self, expected: usize) -> bool {
@@ -186,6 +189,12 @@ fn payload_start(bytes: *mut u8, len: usize) -> *mut u8 {
     bytes.wrapping_add(if len <= SHORT_BYTES { 0 } else { SHORT_BYTES })
 }
 
+/// How many slots ahead both sides fetch in a run of messages: as many lines as a core can await.
+#[inline(always)]
+fn look_ahead(len: usize) -> u64 {
+    if len <= 64 { 10 } else { 3 }
+}
+
 #[inline(always)]
 fn for_each_line(slot: &Slot, len: usize, fetch: impl Fn(*const u8)) {
     let lines = if len <= SHORT_BYTES { 1 } else { 1 + len.div_ceil(64) };
@@ -203,7 +212,7 @@ pub(crate) struct Reader {
     /// What has been taken of the overflow list, and the position that comes after it.
     batch: Records,
     batch_after: u64,
-    /// Ring messages popped since the ring was last found empty.
+    /// Ring messages popped in this run.
     streak: u64,
 }
 
@@ -217,9 +226,10 @@ pub(crate) enum Popped {
 }
 
 impl Reader {
-    /// Whether messages have been taken from the inbox and not yet popped.
-    pub fn has_batch(&self) -> bool {
-        !self.batch.is_empty()
+    /// Starts a run of pops.
+    #[inline(always)]
+    pub fn begin(&mut self) {
+        self.streak = 0;
     }
 
     /// Hands the next message to `read`.
@@ -227,32 +237,36 @@ impl Reader {
     pub fn pop(&mut self, read: impl FnOnce(&Envelope, &[u8])) -> Popped {
         let inbox = &*self.inbox;
         let head = inbox.head.load(Relaxed);
+        let unpacked;
         let (envelope, payload, from_ring) = if !self.batch.is_empty() && head == self.batch_after {
-            let (envelope, payload) = self.batch.pop().expect("not empty");
-            (envelope, payload, false)
+            unpacked = self.batch.pop().expect("not empty");
+            (&unpacked.0, unpacked.1, false)
         } else if let Some(slots) = inbox.slots.get()
             && let slot = &slots[(head % SLOTS) as usize]
             && let Some(len) = stamped_len(slot, head)
         {
             self.streak += 1;
-            if self.streak > 2 {
-                for_each_line(
-                    &slots[(head.wrapping_add(LOOK_AHEAD) % SLOTS) as usize],
-                    len,
-                    crate::cache::prefetch,
-                );
+            // A second message in a row means a backlog, whose lines can all be on their way at once.
+            if self.streak >= 2 {
+                let nearest = if self.streak == 2 { 1 } else { look_ahead(len) };
+                for ahead in nearest..look_ahead(len) + 1 {
+                    for_each_line(
+                        &slots[(head.wrapping_add(ahead) % SLOTS) as usize],
+                        len,
+                        crate::cache::prefetch,
+                    );
+                }
             }
             // SAFETY: stamped, so written by `push`, and not reused until we move the head.
             unsafe {
-                let envelope = slot.envelope.with(|bytes| bytes.cast::<Envelope>().read());
+                let envelope = slot.envelope.with(|bytes| &*bytes.cast::<Envelope>());
                 let start = slot.payload.with(|bytes| payload_start(bytes.cast_mut().cast(), len));
                 (envelope, std::slice::from_raw_parts(start, len), true)
             }
         } else {
-            self.streak = 0;
             return self.take_overflow();
         };
-        read(&envelope, payload);
+        read(envelope, payload);
         if from_ring {
             inbox.head.store(head.wrapping_add(1), Release);
         }
@@ -266,10 +280,12 @@ impl Reader {
             return Popped::Nothing;
         }
         let mut overflow = inbox.overflow.lock();
+        if overflow.is_empty() {
+            inbox.flags.fetch_and(!OVERFLOWING, Release);
+            return Popped::Nothing;
+        }
         std::mem::swap(&mut self.batch, &mut overflow);
-        // A read-modify-write, so that it is ordered against every claim.
-        self.batch_after = inbox.writers.tail.fetch_add(0, Relaxed);
-        inbox.flags.fetch_and(!OVERFLOWING, Release);
+        self.batch_after = inbox.writers.tail.load(Relaxed);
         if inbox.gauge(Pressure::Unread, 0) { Popped::Relief } else { Popped::Message }
     }
 }

@@ -4,9 +4,9 @@
 #![allow(unsafe_code)]
 
 use super::{Board, Inbox, Loan, Popped, Seat};
-use crate::envelope::{Content, Envelope};
 use crate::call::{Call, Kind};
 use crate::collective::{Erased, Sum};
+use crate::envelope::{Content, Envelope};
 use crate::span::{Source, Target};
 use crate::sync::UnsafeCell;
 use crate::wait::{Poison, Waiters};
@@ -151,14 +151,16 @@ fn check_inbox(senders: u32, count: u32, preemptions: usize) {
     let mut model = loom::model::Builder::new();
     model.preemption_bound = Some(preemptions);
     model.check(move || {
-        let (waiters, (inbox, mut reader)) = (Arc::new(Waiters::new(1, true, true, Poison::new(false))), Inbox::open());
+        let (waiters, (inbox, mut reader)) =
+            (Arc::new(Waiters::new(1, true, true, Poison::new(false))), Inbox::open());
         inbox.slots();
         let start = |source| {
             let (waiters, inbox) = (waiters.clone(), inbox.clone());
             loom::thread::spawn(move || {
                 for tag in 0..count {
-                    let envelope = Envelope { content: Content::Eager, origin: 0, source, tag, context: 0, element: 0 };
-                    inbox.push(&envelope, [Source::of(&[tag]), Source::EMPTY]);
+                    let envelope =
+                        Envelope { content: Content::Eager, origin: 0, source, tag, context: 0, element: 0 };
+                    inbox.push(envelope, [Source::of(&[tag]), Source::EMPTY]);
                     waiters.bells.ring(&[0]);
                 }
             })
@@ -171,7 +173,8 @@ fn check_inbox(senders: u32, count: u32, preemptions: usize) {
                 assert_eq!((envelope.tag, payload), (*expected, &expected.to_ne_bytes()[..]));
                 *expected += 1;
             };
-            let pop = || if reader.pop(&mut check) == Popped::Nothing { Poll::Pending } else { Poll::Ready(()) };
+            let pop =
+                || if reader.pop(&mut check) == Popped::Nothing { Poll::Pending } else { Poll::Ready(()) };
             waiters.wait(0, &"", pop, |_| {});
         }
         threads.into_iter().for_each(|thread| thread.join().unwrap());

@@ -11,13 +11,11 @@ mod turns;
 pub use handle::Handle;
 pub(crate) use handle::Uncounted;
 pub(crate) use helper::help;
-pub(crate) use mailbox::{
-    Address, Description, Landing, Outcome, Pattern, Pending, Service, as_handler, is_in_handler,
-};
+pub(crate) use mailbox::{Address, Landing, Pending, Query, Service, as_handler, is_in_handler};
 pub use mailbox::{ReceiveError, Status};
 pub(crate) use parked::Task;
 pub use request::Request;
-pub(crate) use request::{Awaited, lend_until_finished};
+pub(crate) use request::{Awaited, Loaned};
 pub use scope::Scope;
 pub(crate) use turns::{Dispenser, Receipt};
 
@@ -218,6 +216,7 @@ impl Actor {
 }
 
 impl PartialEq for Actor {
+    #[inline(always)]
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.runtime, &other.runtime) && self.image == other.image
     }

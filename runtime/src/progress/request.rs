@@ -1,19 +1,45 @@
 //! The handles of non-blocking calls.
 #![allow(unsafe_code)]
 
-use super::mailbox::{Outcome, Pending};
+use super::mailbox::{Collector, Outcome, Pending};
 use super::{Actor, Receipt};
 use crate::call::Call;
 use std::fmt;
-use std::mem::MaybeUninit;
+use std::marker::PhantomData;
 use std::task::Poll;
 
 /// What a request waits for.
-pub(crate) enum Awaited<B> {
+pub(crate) enum Awaited {
     Nothing,
-    Call(Receipt, Call),
-    /// With the way to write the outcome into the output.
-    Message(Pending, fn(&mut B, Outcome)),
+    Call(Box<(Receipt, Call)>),
+    Message(Pending),
+}
+
+/// A `&mut` borrow that must not count as one while a call uses the buffer.
+#[derive(Clone, Copy)]
+pub(crate) struct Loaned {
+    start: *mut (),
+    len: usize,
+}
+
+impl Loaned {
+    pub const NOTHING: Self = Self { start: std::ptr::dangling_mut(), len: 0 };
+
+    /// Takes `buffer`, and returns a reborrow of it for a call to use.
+    #[inline(always)]
+    pub fn of<T>(buffer: &mut [T]) -> (Self, &mut [T]) {
+        let loaned = Self { len: buffer.len(), start: buffer.as_mut_ptr().cast() };
+        // SAFETY: it was this very borrow.
+        (loaned, unsafe { loaned.give_back() })
+    }
+
+    /// # Safety
+    /// It was made of a `&'a mut [T]`, and every reborrow of that has had its last use.
+    #[inline(always)]
+    pub unsafe fn give_back<'a, T>(self) -> &'a mut [T] {
+        // SAFETY: promised by the caller.
+        unsafe { std::slice::from_raw_parts_mut(self.start.cast(), self.len) }
+    }
 }
 
 /// A non-blocking call that has been started. Waiting for it hands back `B`: its buffer or outcome.
@@ -21,39 +47,58 @@ pub(crate) enum Awaited<B> {
 /// Any thread may test it or wait for it. If it is dropped or forgotten, its scope waits for the call.
 pub struct Request<'scope, B> {
     actor: &'scope Actor,
-    awaited: Awaited<B>,
-    /// A borrow that must not count as one while the call writes through it.
-    output: MaybeUninit<B>,
+    awaited: Awaited,
+    buffer: Loaned,
+    hand_back: unsafe fn(Loaned, Outcome) -> B,
+    output: PhantomData<B>,
 }
 
-/// Splits a borrow into one for a call to use, and one to hand back once that has finished.
-///
-/// # Safety
-/// The second is assumed initialised only after the last use of the first.
-#[inline(always)]
-pub(crate) unsafe fn lend_until_finished<'a, T: ?Sized, B>(
-    output: B,
-    buffer: impl FnOnce(&mut B) -> &mut T,
-) -> (&'a mut T, MaybeUninit<B>) {
-    let mut output = MaybeUninit::new(output);
-    // SAFETY: a reborrow of the buffer that `output` refers to, which the caller leaves alone.
-    let buffer = unsafe { &mut *std::ptr::from_mut(buffer(output.assume_init_mut())) };
-    (buffer, output)
+// SAFETY: `buffer` stands for a part of `B`.
+unsafe impl<B: Send> Send for Request<'_, B> {}
+
+impl<'scope> Request<'scope, ()> {
+    #[inline(always)]
+    pub(crate) fn bare(actor: &'scope Actor, awaited: Awaited) -> Self {
+        Self { actor, awaited, buffer: Loaned::NOTHING, hand_back: |_, _| (), output: PhantomData }
+    }
+}
+
+impl<'scope, T> Request<'scope, &'scope mut [T]> {
+    /// # Safety
+    /// `buffer` was made of a `&'scope mut [T]`, which is free once `awaited` has finished.
+    #[inline(always)]
+    pub(crate) unsafe fn with_buffer(actor: &'scope Actor, awaited: Awaited, buffer: Loaned) -> Self {
+        // SAFETY: promised by the caller.
+        unsafe { Self::new(actor, awaited, buffer, |buffer, _| buffer.give_back()) }
+    }
 }
 
 impl<'scope, B> Request<'scope, B> {
     /// # Safety
-    /// `output` is initialised, and may be used once `awaited` has finished.
+    /// `hand_back` may be called on `buffer`, once, after `awaited` has finished.
     #[inline(always)]
-    pub(crate) unsafe fn new(actor: &'scope Actor, awaited: Awaited<B>, output: MaybeUninit<B>) -> Self {
-        Self { actor, awaited, output }
+    pub(crate) unsafe fn new(
+        actor: &'scope Actor,
+        awaited: Awaited,
+        buffer: Loaned,
+        hand_back: unsafe fn(Loaned, Outcome) -> B,
+    ) -> Self {
+        Self { actor, awaited, buffer, hand_back, output: PhantomData }
+    }
+
+    /// Ends a request that has finished. It is not used again.
+    #[inline(always)]
+    fn end(&mut self, outcome: Outcome) -> B {
+        self.awaited = Awaited::Nothing;
+        // SAFETY: the call has finished, and each caller drops the request next.
+        unsafe { (self.hand_back)(self.buffer, outcome) }
     }
 
     fn is_finished(&self) -> bool {
         match &self.awaited {
             Awaited::Nothing => true,
-            Awaited::Call(receipt, _) => receipt.is_finished(),
-            Awaited::Message(pending, _) => self.actor.try_finish(pending, false).is_ready(),
+            Awaited::Call(call) => call.0.is_finished(),
+            Awaited::Message(pending) => self.actor.try_finish(pending, 0, |_| ()).is_ready(),
         }
     }
 
@@ -66,18 +111,15 @@ impl<'scope, B> Request<'scope, B> {
     #[inline]
     pub fn wait(mut self) -> B {
         self.actor.flush();
-        let mut record = None;
-        match std::mem::replace(&mut self.awaited, Awaited::Nothing) {
-            Awaited::Nothing => {}
-            Awaited::Call(receipt, call) => self.actor.wait_for(&receipt, &call),
-            Awaited::Message(pending, write) => record = Some((write, self.actor.finish(&pending))),
-        }
-        // SAFETY: initialised, read once, and the call has finished with it.
-        let mut output = unsafe { self.output.assume_init_read() };
-        if let Some((write, outcome)) = record {
-            write(&mut output, outcome);
-        }
-        output
+        let outcome = match &self.awaited {
+            Awaited::Nothing => Outcome::default(),
+            Awaited::Call(call) => {
+                self.actor.wait_for(&call.0, &call.1);
+                Outcome::default()
+            }
+            Awaited::Message(pending) => self.actor.finish(pending, 0),
+        };
+        self.end(outcome)
     }
 
     /// Whether all the calls have finished. Not collective.
@@ -91,7 +133,27 @@ impl<'scope, B> Request<'scope, B> {
     /// Waits for all the calls, and returns what each hands back. Not collective.
     pub fn wait_all(requests: impl IntoIterator<Item = Self>) -> Vec<B> {
         // An iterator that starts the calls must start them all before we wait for any.
-        Vec::from_iter(requests).into_iter().map(Self::wait).collect()
+        let mut requests = Vec::from_iter(requests).into_iter();
+        let mut outputs = Vec::with_capacity(requests.len());
+        while let Some(first) = requests.as_slice().first() {
+            let (actor, Awaited::Message(pending)) = (first.actor, &first.awaited) else {
+                outputs.extend(requests.next().map(Self::wait));
+                continue;
+            };
+            // One pass through the mailbox collects all that have finished in a row.
+            let pending = pending.clone();
+            let mut collect = |mut collector: Collector<'_>| {
+                while let Some(next) = requests.as_mut_slice().first_mut().filter(|next| next.actor == actor)
+                    && let Awaited::Message(pending) = &next.awaited
+                    && let Some(outcome) = collector.collect(pending)
+                {
+                    outputs.push(next.end(outcome));
+                    requests.next();
+                }
+            };
+            actor.wait(&actor.describe(&pending), || actor.try_finish(&pending, 0, &mut collect));
+        }
+        outputs
     }
 
     /// Takes out one request that has finished, if any has, and returns its index too. Not collective.
@@ -112,8 +174,8 @@ impl<'scope, B> Request<'scope, B> {
         );
         let what = fmt::from_fn(|f| match &first.awaited {
             Awaited::Nothing => Ok(()),
-            Awaited::Call(_, call) => write!(f, "wait_any, first for {call}"),
-            Awaited::Message(pending, _) => {
+            Awaited::Call(call) => write!(f, "wait_any, first for {}", call.1),
+            Awaited::Message(pending) => {
                 write!(f, "wait_any, first for {}", first.actor.describe(pending))
             }
         });
@@ -130,7 +192,7 @@ impl<'scope, B> Request<'scope, B> {
 impl<B> Drop for Request<'_, B> {
     #[inline]
     fn drop(&mut self) {
-        if let Awaited::Message(pending, _) = &self.awaited {
+        if let Awaited::Message(pending) = &self.awaited {
             self.actor.detach(pending);
         }
     }

@@ -34,7 +34,7 @@ impl Started<'_> {
             self.actor.wait_for(&receipt, &call);
         }
         if self.has_messages.load(Relaxed) {
-            self.actor.reclaim(self.name()).iter().for_each(|pending| _ = self.actor.finish(pending));
+            self.actor.reclaim(self.name()).iter().for_each(|pending| _ = self.actor.finish(pending, 0));
         }
     }
 

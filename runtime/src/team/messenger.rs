@@ -11,6 +11,7 @@ use std::sync::Arc;
 pub struct Messenger {
     pub(crate) actor: Actor,
     pub(crate) roster: Arc<Roster>,
+    pub(crate) world_rank: usize,
     rank: usize,
     size: usize,
     uncounted: Uncounted,
@@ -18,7 +19,7 @@ pub struct Messenger {
 
 impl Messenger {
     pub(super) fn new(actor: Actor, roster: Arc<Roster>, rank: usize) -> Self {
-        Self { actor, size: roster.size(), roster, rank, uncounted: PhantomData }
+        Self { world_rank: actor.rank(), actor, size: roster.size(), roster, rank, uncounted: PhantomData }
     }
 
     pub(crate) fn duplicate(&self) -> Self {

@@ -2,12 +2,12 @@
 #![allow(unsafe_code)]
 
 use super::Clerk;
-use super::requests::{Landing, Outcome, Pattern, ReceiveError, Status, Work};
-use super::sending::{Address, Gift};
+use super::sending::Address;
+use super::table::{Fit, Stage, Status};
 use crate::envelope::{Answer, Class, Content, Envelope, Offer, footprint};
 use crate::network::{BULK_RECEIVES, Bulk, Fare, Remote};
 use crate::node::Pressure;
-use crate::span::{Source, Target};
+use crate::span::Source;
 use smallvec::SmallVec;
 use std::collections::VecDeque;
 
@@ -41,22 +41,11 @@ fn offer_in(payload: &[u8]) -> Offer {
 /// Long messages that are crossing the network.
 #[derive(Default)]
 pub(super) struct Transfers {
-    /// With the slot of each receive.
-    moving: Vec<(Bulk<'static>, usize, Outcome, Option<usize>)>,
+    /// With each one's request, and each receive's slot.
+    moving: Vec<(Bulk<'static>, usize, Option<usize>)>,
     /// Receives that wait for a slot.
-    queued: VecDeque<Queued>,
+    queued: VecDeque<(usize, Remote, Offer)>,
 }
-
-struct Queued {
-    key: usize,
-    from: Remote,
-    offer: Offer,
-    target: Target<'static>,
-    status: Status,
-}
-
-// SAFETY: as for a request's entry.
-unsafe impl Send for Queued {}
 
 impl Transfers {
     #[inline(always)]
@@ -72,12 +61,13 @@ impl Clerk<'_> {
             Content::Active => self.take_active(envelope, payload),
             Content::Answer => self.take_answer(envelope, bytemuck::pod_read_unaligned(payload)),
             Content::Eager | Content::Offer | Content::Gift => {
-                let posted = &mut self.state.posted;
-                let found = posted.pop_front_if(|(pattern, _)| pattern.matches(envelope)).or_else(|| {
-                    posted.remove(posted.iter().position(|(pattern, _)| pattern.matches(envelope))?)
-                });
-                match found {
-                    Some((_, key)) => self.land(key, envelope, payload),
+                let (posted, entries) = (&mut self.state.posted, &self.state.requests.entries);
+                let matches = |key: &usize| entries[*key].query.matches(envelope);
+                match posted
+                    .pop_front_if(|key| matches(key))
+                    .or_else(|| posted.remove(posted.iter().position(matches)?))
+                {
+                    Some(key) => self.land(key, envelope, payload),
                     None => self.keep(envelope, payload),
                 }
             }
@@ -105,9 +95,9 @@ impl Clerk<'_> {
     }
 
     /// Gives the receive `key` the oldest message that it matches, if there is one.
-    pub(super) fn match_unmatched(&mut self, pattern: &Pattern, key: usize) -> bool {
-        let unmatched = &mut self.state.unmatched;
-        let found = unmatched.iter().position(|arrived| pattern.matches(&arrived.envelope));
+    pub(super) fn match_unmatched(&mut self, key: usize) -> bool {
+        let (unmatched, query) = (&mut self.state.unmatched, &self.state.requests.entries[key].query);
+        let found = unmatched.iter().position(|arrived| query.matches(&arrived.envelope));
         let Some(arrived) = found.and_then(|index| unmatched.remove(index)) else { return false };
         self.state.unmatched_bytes -= footprint(arrived.payload.len());
         self.gauge(Pressure::Unmatched, self.state.unmatched_bytes);
@@ -118,54 +108,43 @@ impl Clerk<'_> {
     /// Moves a message into the receive `key`.
     #[inline(always)]
     fn land(&mut self, key: usize, envelope: &Envelope, payload: &[u8]) {
-        let Work::Receive(landing, element) =
-            std::mem::replace(&mut self.state.requests[key].work, Work::Moving)
-        else {
-            unreachable!("only receives are posted")
-        };
-        let status = status(envelope, payload);
-        let landing = match landing {
-            _ if element.fingerprint() != envelope.element => Err(ReceiveError::WrongType(status)),
-            Landing::Slice(target) if target.len() < status.bytes => Err(ReceiveError::Truncated(status)),
-            landing => Ok(landing),
-        };
-        if envelope.content != Content::Eager {
-            return self.land_offer(key, envelope, offer_in(payload), status, landing);
+        let entry = &mut self.state.requests.entries[key];
+        entry.status = status(envelope, payload);
+        if entry.element != envelope.element {
+            entry.fit = Fit::WrongType;
+        } else if entry.vec.is_none() && entry.target.len() < entry.status.bytes {
+            entry.fit = Fit::Truncated;
         }
-        let outcome = landing.map(|landing| landing.room(status.bytes).copy_from(Source::of(payload)));
+        if envelope.content != Content::Eager {
+            return self.land_offer(key, envelope, offer_in(payload));
+        }
+        if entry.fit == Fit::Fits {
+            entry.room().copy_from(Source::of(payload));
+        }
         self.repay(envelope.origin, Class::Tagged, payload.len());
-        self.finish(key, outcome.map(|()| status));
+        self.finish(key);
     }
 
     #[inline(never)]
-    fn land_offer(
-        &mut self,
-        key: usize,
-        envelope: &Envelope,
-        offer: Offer,
-        status: Status,
-        landing: Result<Landing<'static>, ReceiveError>,
-    ) {
+    fn land_offer(&mut self, key: usize, envelope: &Envelope, offer: Offer) {
         let gifts = &self.runtime.mailboxes[self.image].gifts;
         let gift = (envelope.content == Content::Gift).then(|| gifts.lock().take(offer.place as usize));
-        let outcome = match (landing, gift, self.runtime.address_of(envelope.origin as usize)) {
-            (Err(error), ..) => Err(error),
-            (Ok(landing), None, Address::Remote(from)) => {
-                let target = landing.room(status.bytes);
-                self.state.transfers.queued.push_back(Queued { key, from, offer, target, status });
+        let entry = &mut self.state.requests.entries[key];
+        match (gift, self.runtime.address_of(envelope.origin as usize)) {
+            _ if entry.fit != Fit::Fits => {}
+            (Some(gift), _) => match entry.vec.take() {
+                Some(vec) => vec.adopt(gift),
+                None => entry.room().copy_from(gift.bytes()),
+            },
+            (None, Address::Local(_)) => entry.room().copy_from(self.offered(&offer)),
+            (None, Address::Remote(from)) => {
+                entry.stage = Stage::Moving;
+                self.state.transfers.queued.push_back((key, from, offer));
                 return self.start_queued();
             }
-            (Ok(landing), gift, _) => {
-                match (landing, gift) {
-                    (Landing::Vec(vec), Some(gift)) => vec.adopt(gift),
-                    (landing, Some(gift)) => landing.room(status.bytes).copy_from(Gift::bytes(&*gift)),
-                    (landing, None) => landing.room(status.bytes).copy_from(self.offered(&offer)),
-                }
-                Ok(status)
-            }
-        };
+        }
         self.answer(envelope.origin, &offer, 0);
-        self.finish(key, outcome);
+        self.finish(key);
     }
 
     /// The data of an offer from this node that has not been answered.
@@ -184,20 +163,21 @@ impl Clerk<'_> {
             let envelope =
                 Envelope { content: Content::Answer, origin: me, source: 0, tag: 0, context: 0, element: 0 };
             let to = self.runtime.address_of(origin as usize);
-            self.runtime.post(to, &envelope, [Source::of(&answer), Source::EMPTY], Fare::Free);
+            self.runtime.post(to, envelope, [Source::of(&answer), Source::EMPTY], Fare::Free);
         }
     }
 
     #[inline(never)]
     fn take_answer(&mut self, envelope: &Envelope, answer: Answer) {
         let key = answer.request as usize;
-        let work =
-            self.state.requests.get_mut(key).map(|entry| std::mem::replace(&mut entry.work, Work::Moving));
-        match (work, self.runtime.address_of(envelope.origin as usize)) {
-            (Some(Work::Send(_)), _) if answer.bulk_tag == 0 => self.finish(key, Ok(Status::default())),
-            (Some(Work::Send(source)), Address::Remote(to)) => {
-                let bulk = self.runtime.network().send_long(self.image, to, answer.bulk_tag as u32, source);
-                self.state.transfers.moving.push((bulk, key, Ok(Status::default()), None));
+        let entry = self.state.requests.entries.get_mut(key).filter(|entry| entry.stage == Stage::Offered);
+        match (entry, self.runtime.address_of(envelope.origin as usize)) {
+            (Some(_), _) if answer.bulk_tag == 0 => self.finish(key),
+            (Some(entry), Address::Remote(to)) => {
+                entry.stage = Stage::Moving;
+                let bulk =
+                    self.runtime.network().send_long(self.image, to, answer.bulk_tag as u32, entry.source);
+                self.state.transfers.moving.push((bulk, key, None));
             }
             (_, from) => self.runtime.reject(from, "an answer to no offer"),
         }
@@ -209,9 +189,10 @@ impl Clerk<'_> {
             let Transfers { moving, queued } = &mut self.state.transfers;
             let is_free = |slot: &usize| moving.iter().all(|(.., used)| *used != Some(*slot));
             let Some(slot) = (0..BULK_RECEIVES).find(is_free) else { return };
-            let Some(Queued { key, from, offer, target, status }) = queued.pop_front() else { return };
+            let Some((key, from, offer)) = queued.pop_front() else { return };
+            let target = self.state.requests.entries[key].room();
             let (bulk, tag) = self.runtime.network().receive_long(self.image, slot, from, target);
-            moving.push((bulk, key, Ok(status), Some(slot)));
+            moving.push((bulk, key, Some(slot)));
             self.answer(from.rank as u32, &offer, tag);
         }
     }
@@ -221,19 +202,8 @@ impl Clerk<'_> {
         let finished =
             Vec::from_iter(self.state.transfers.moving.extract_if(.., |(bulk, ..)| bulk.is_finished()));
         if !finished.is_empty() {
-            finished.into_iter().for_each(|(_, key, outcome, _)| self.finish(key, outcome));
+            finished.into_iter().for_each(|(_, key, _)| self.finish(key));
             self.start_queued();
-        }
-    }
-}
-
-impl<'a> Landing<'a> {
-    /// Room for a message that fits.
-    #[inline(always)]
-    fn room(self, bytes: usize) -> Target<'a> {
-        match self {
-            Self::Slice(target) => target.slice(0..bytes),
-            Self::Vec(vec) => vec.resize_to(bytes),
         }
     }
 }

@@ -8,11 +8,13 @@ mod arrival;
 mod requests;
 mod sending;
 mod serving;
+mod table;
 
-pub(crate) use requests::{Description, Landing, Outcome, Pattern, Pending};
-pub use requests::{ReceiveError, Status};
+pub(crate) use requests::{Collector, Landing, Pending};
 pub(crate) use sending::Address;
 pub(crate) use serving::{Service, as_handler, is_in_handler};
+pub(crate) use table::{Outcome, Query};
+pub use table::{ReceiveError, Status};
 
 use super::{Actor, Runtime};
 use crate::envelope::Class;
@@ -21,13 +23,12 @@ use crate::sync::{AtomicBool, AtomicU64, Mutex, MutexGuard, Ordering::*};
 use crate::wait::unwinding_cause;
 use arrival::{Arrived, Transfers};
 use crossbeam_utils::CachePadded;
-use requests::Entry;
 use rustc_hash::FxHashMap;
 use sending::Gifts;
 use serving::Services;
-use slab::Slab;
 use std::collections::VecDeque;
 use std::sync::Arc;
+use table::Table;
 
 /// Messages that one drive takes in, so that a flood cannot keep a thread from its own wait.
 const DRIVE_LIMIT: usize = 256;
@@ -55,9 +56,9 @@ struct Desk {
 
 #[derive(Default)]
 struct State {
-    requests: Slab<Entry>,
+    requests: Table,
     /// Receives without a message, oldest first.
-    posted: VecDeque<(Pattern, usize)>,
+    posted: VecDeque<usize>,
     /// Messages without a receive, oldest first, and the memory that they take.
     unmatched: VecDeque<Arrived>,
     unmatched_bytes: usize,
@@ -119,7 +120,7 @@ impl Runtime {
         let mut clerk = Clerk { runtime: self, image, state, runs_handlers, has_changed: false };
         let result = work(&mut clerk, reader);
         if clerk.has_changed {
-            desk.has_work.store(reader.has_batch() || clerk.state.transfers.any(), Relaxed);
+            desk.has_work.store(clerk.state.transfers.any(), Relaxed);
             desk.has_unhandled.store(clerk.state.services.has_unhandled(), Relaxed);
             desk.changes.store(desk.changes.load(Relaxed) + 1, Release);
             drop(locked);
@@ -134,7 +135,8 @@ impl Runtime {
     pub(super) fn drive_mailbox(&self, image: usize, is_own: bool, insist: bool) -> bool {
         let mailbox = &self.mailboxes[image];
         if !mailbox.needs_driving(is_own, 0) {
-            return false;
+            // Its writer will wake the receiver only, and the caller may be a sender behind it.
+            return insist && mailbox.inbox.is_held_up();
         }
         let state = &mailbox.desk.state;
         let locked = if insist { Some(state.lock()) } else { state.try_lock() };
@@ -202,6 +204,7 @@ impl Clerk<'_> {
         if self.runs_handlers && self.state.services.has_unhandled() {
             self.handle_deferred();
         }
+        reader.begin();
         for _ in 0..DRIVE_LIMIT {
             if has_enough(self.state) {
                 break;

@@ -1,7 +1,9 @@
 //! How a message leaves: copied at once if it is short and its receiver has room, or else offered.
 #![allow(unsafe_code)]
 
-use super::requests::{Description, Pending, Work};
+use super::is_in_handler;
+use super::requests::Pending;
+use super::table::{Query, Stage};
 use crate::envelope::{Class, Content, Envelope, Offer, footprint};
 use crate::network::{Fare, MAX_PAYLOAD, Remote};
 use crate::node::SLOT_BYTES;
@@ -27,11 +29,16 @@ pub(crate) enum Address {
 /// A `Vec` that has been sent by value.
 pub(super) trait Gift: Any + Send {
     fn bytes(&self) -> Source<'_>;
+    fn footprint(&self) -> usize;
 }
 
 impl<T: Pod + Send> Gift for Vec<T> {
     fn bytes(&self) -> Source<'_> {
         Source::of(self)
+    }
+
+    fn footprint(&self) -> usize {
+        footprint(self.capacity() * size_of::<T>())
     }
 }
 
@@ -44,7 +51,7 @@ pub(super) struct Gifts {
 impl Gifts {
     pub fn take(&mut self, key: usize) -> Box<dyn Gift> {
         let gift = self.gifts.remove(key);
-        self.bytes -= footprint(gift.bytes().len());
+        self.bytes -= gift.footprint();
         gift
     }
 }
@@ -62,9 +69,9 @@ impl Runtime {
 
     /// Sends a message, and never blocks. Returns false, having sent nothing, for want of room.
     #[inline(always)]
-    pub fn post(&self, to: Address, envelope: &Envelope, payload: [Source<'_>; 2], fare: Fare) -> bool {
+    pub fn post(&self, to: Address, envelope: Envelope, payload: [Source<'_>; 2], fare: Fare) -> bool {
         match to {
-            Address::Remote(to) => self.network().post(to, envelope, payload, fare),
+            Address::Remote(to) => self.network().post(to, &{ envelope }, payload, fare),
             Address::Local(image) => {
                 let inbox = &self.mailboxes[image].inbox;
                 if matches!(fare, Fare::Paid(class) if inbox.is_congested(class)) {
@@ -93,7 +100,8 @@ impl Actor {
     pub unsafe fn start_send(
         &self,
         to: Address,
-        (envelope, description): (Envelope, Description),
+        envelope: Envelope,
+        query: Query,
         data: Source<'_>,
         scope: usize,
     ) -> Option<Pending> {
@@ -102,32 +110,37 @@ impl Actor {
                 Address::Local(_) => self.waiters().crowded && data.len() <= CROWDED_EAGER_BYTES,
                 Address::Remote(_) => data.len() <= MAX_PAYLOAD,
             };
-        if is_short && self.runtime.post(to, &envelope, [data, Source::EMPTY], Fare::Paid(Class::Tagged)) {
+        if is_short && self.runtime.post(to, envelope, [data, Source::EMPTY], Fare::Paid(Class::Tagged)) {
+            return None;
+        }
+        if is_in_handler() && data.len() <= MAX_PAYLOAD {
+            self.runtime.post(to, envelope, [data, Source::EMPTY], Fare::Owed(Class::Tagged));
             return None;
         }
         // SAFETY: the caller keeps the data for as long as the request needs it.
         let data = unsafe { Source::from_raw(data.start(), data.len()) };
         let place = if let Address::Local(_) = to { data.start().expose_provenance() } else { 0 };
         let envelope = Envelope { content: Content::Offer, ..envelope };
-        self.offer(to, &envelope, (data.len(), place), Some((data, description, scope)))
+        self.offer(to, &envelope, (data.len(), place), Some((data, &{ query }, scope)))
     }
 
     /// Hands a `Vec` to an image of this node. Returns a request to wait for if many are unread.
     pub fn give<T: Pod + Send>(
         &self,
         image: usize,
-        (envelope, description): (Envelope, Description),
+        envelope: &Envelope,
+        query: &Query,
         values: Vec<T>,
     ) -> Option<Pending> {
         let len = size_of_val(&values[..]);
         let mut gifts = self.runtime.mailboxes[image].gifts.lock();
-        let awaited = (gifts.bytes > GIFT_BYTES).then_some((Source::EMPTY, description, 0));
-        gifts.bytes += footprint(len);
+        let awaited = (gifts.bytes > GIFT_BYTES && !is_in_handler()).then_some((Source::EMPTY, query, 0));
+        gifts.bytes += values.footprint();
         let key = gifts.gifts.insert(Box::new(values));
         drop(gifts);
         self.offer(
             Address::Local(image),
-            &Envelope { content: Content::Gift, ..envelope },
+            &Envelope { content: Content::Gift, ..*envelope },
             (len, key),
             awaited,
         )
@@ -139,14 +152,18 @@ impl Actor {
         to: Address,
         envelope: &Envelope,
         (len, place): (usize, usize),
-        awaited: Option<(Source<'static>, Description, usize)>,
+        awaited: Option<(Source<'static>, &Query, usize)>,
     ) -> Option<Pending> {
-        let key = awaited.map(|(data, description, scope)| {
-            self.with_clerk(|clerk, _| clerk.state.open(Work::Send(data), description, scope))
+        let key = awaited.map(|(data, query, scope)| {
+            self.with_clerk(|clerk, _| {
+                let (key, entry) = clerk.state.requests.open(Stage::Offered, query, scope);
+                entry.source = data;
+                key
+            })
         });
         let request = key.map_or(Offer::UNANSWERED, |key| key as u64);
         let offer = [Offer { request, len: len as u64, place: place as u64 }];
-        self.runtime.post(to, envelope, [Source::of(&offer), Source::EMPTY], Fare::Free);
-        key.map(|key| Pending::new(key, 0))
+        self.runtime.post(to, *envelope, [Source::of(&offer), Source::EMPTY], Fare::Free);
+        key.map(|key| Pending::new(key))
     }
 }

@@ -95,7 +95,7 @@ impl Actor {
             let problem = format_args!(
                 "a handler, an operator, or code that holds the handlers' state made a call that may wait"
             );
-            self.misuse(&"only active messages and short sends may be made there", problem);
+            self.misuse(&"only active messages and sends of up to 60 KiB may be made there", problem);
         }
     }
 
@@ -127,6 +127,12 @@ impl Actor {
         let result = body();
         tripwire.disarm();
         result
+    }
+
+    /// Whether many active messages wait for this image.
+    #[inline(always)]
+    pub fn has_backlog(&self) -> bool {
+        self.mailbox().inbox.is_congested(Class::Active)
     }
 
     #[inline(always)]

@@ -1,0 +1,237 @@
+//! The table of an image's sends and receives that have been started.
+//!
+//! Entries are plain words, written in place. Moving enums and structs about made the processor wait
+//! for its own stores, which tripled the cost of a short message.
+#![allow(unsafe_code)]
+
+use crate::envelope::Envelope;
+use crate::span::{Source, Target};
+use bytemuck::Pod;
+use std::any::Any;
+use std::fmt;
+use std::panic::Location;
+
+/// Who sent a message, and how long it is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Status {
+    /// The sender's rank in the team.
+    pub source: usize,
+    /// The tag that the sender gave.
+    pub tag: u32,
+    /// The length of the whole message.
+    pub bytes: usize,
+}
+
+impl Status {
+    /// How many elements of type `T` the message holds. Not collective.
+    pub fn count<T>(&self) -> usize {
+        self.bytes.checked_div(size_of::<T>()).unwrap_or(0)
+    }
+}
+
+/// A message matched a receive, but did not fit it. The message is gone, and the buffer unchanged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ReceiveError {
+    /// The message is longer than the buffer.
+    #[error("the message from rank {} with tag {} has {} bytes, more than its buffer", .0.source, .0.tag, .0.bytes)]
+    Truncated(Status),
+    /// The message was sent as another element type.
+    #[error("the message from rank {} with tag {} was sent as another element type", .0.source, .0.tag)]
+    WrongType(Status),
+}
+
+/// What came of a request, in two words, which travel in registers.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Outcome {
+    source_and_tag: u64,
+    bytes_and_fit: u64,
+}
+
+impl Outcome {
+    #[inline(always)]
+    pub fn into_result(self) -> Result<Status, ReceiveError> {
+        let Self { source_and_tag, bytes_and_fit } = self;
+        let status = Status {
+            source: (source_and_tag >> 32) as usize,
+            tag: source_and_tag as u32,
+            bytes: (bytes_and_fit >> 2) as usize,
+        };
+        match bytes_and_fit & 3 {
+            fit if fit == Fit::Fits as u64 => Ok(status),
+            fit if fit == Fit::Truncated as u64 => Err(ReceiveError::Truncated(status)),
+            _ => Err(ReceiveError::WrongType(status)),
+        }
+    }
+}
+
+/// A call that names a peer and a tag. As a receive, it says which messages it takes.
+#[derive(Clone, Copy)]
+pub(crate) struct Query {
+    /// The verb, up to the peer: "send to".
+    pub verb: &'static &'static str,
+    pub context: u64,
+    pub peer: u64,
+    pub tag: u64,
+    pub site: &'static Location<'static>,
+}
+
+impl Query {
+    /// Any peer, or any tag.
+    pub const ANY: u64 = u64::MAX;
+
+    #[inline(always)]
+    pub(super) fn matches(&self, envelope: &Envelope) -> bool {
+        let admits = |wanted: u64, given: u32| wanted == u64::from(given) || wanted == Self::ANY;
+        self.context == envelope.context
+            && admits(self.peer, envelope.source)
+            && admits(self.tag, envelope.tag)
+    }
+}
+
+impl fmt::Display for Query {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = |noun, number| {
+            if number == Self::ANY { format!("any {noun}") } else { format!("{noun} {number}") }
+        };
+        write!(f, "{} {} with {} at {}", self.verb, name("rank", self.peer), name("tag", self.tag), self.site)
+    }
+}
+
+/// A `Vec` that takes a message of any length.
+pub(crate) trait VecLanding: Send {
+    fn resize_to(&mut self, bytes: usize) -> Target<'_>;
+    /// Becomes `gift`, a `Vec` of the same type.
+    fn adopt(&mut self, gift: Box<dyn Any>);
+}
+
+impl<T: Pod + Send> VecLanding for Vec<T> {
+    fn resize_to(&mut self, bytes: usize) -> Target<'_> {
+        let count = bytes.checked_div(size_of::<T>()).unwrap_or(0);
+        if count > self.capacity() {
+            *self = bytemuck::zeroed_vec(count);
+        }
+        self.resize(count, T::zeroed());
+        Target::of_mut(self)
+    }
+
+    fn adopt(&mut self, gift: Box<dyn Any>) {
+        *self = *gift.downcast().expect("the element types have been compared");
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Stage {
+    Vacant,
+    /// A receive without a message.
+    Posted,
+    /// A send that awaits its answer.
+    Offered,
+    /// Matched, and crossing the network.
+    Moving,
+    Done,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Fit {
+    Fits,
+    Truncated,
+    WrongType,
+}
+
+pub(super) struct Entry {
+    pub stage: Stage,
+    pub fit: Fit,
+    /// Whether nobody will collect the outcome.
+    pub is_detached: bool,
+    /// The scope that must see it finished, or 0 for a blocking call.
+    pub scope: usize,
+    pub query: Query,
+    /// The fingerprint of a receive's element type.
+    pub element: u64,
+    pub source: Source<'static>,
+    pub target: Target<'static>,
+    /// Where a receive puts its message, in place of `target`.
+    pub vec: Option<&'static mut dyn VecLanding>,
+    pub status: Status,
+}
+
+// SAFETY: the spans stand for borrows of `Pod` data, which the thread that holds the lock uses alone.
+unsafe impl Send for Entry {}
+
+impl Entry {
+    #[inline(always)]
+    pub fn outcome(&self) -> Outcome {
+        Outcome {
+            source_and_tag: (self.status.source as u64) << 32 | u64::from(self.status.tag),
+            bytes_and_fit: (self.status.bytes as u64) << 2 | self.fit as u64,
+        }
+    }
+
+    /// Where the data of the message that has matched goes.
+    #[inline(always)]
+    pub fn room(&mut self) -> Target<'static> {
+        match self.vec.take() {
+            None => self.target.slice(0..self.status.bytes),
+            Some(vec) => vec.resize_to(self.status.bytes),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Table {
+    pub entries: Vec<Entry>,
+    vacant: Vec<usize>,
+}
+
+impl Table {
+    /// A table this long is emptied when it falls idle, or one burst would slow every later walk.
+    const KEPT: usize = 1024;
+
+    #[inline(always)]
+    pub fn open(&mut self, stage: Stage, query: &Query, scope: usize) -> (usize, &mut Entry) {
+        let key = self.vacant.pop().unwrap_or_else(|| self.grow(*query));
+        let entry = &mut self.entries[key];
+        (entry.stage, entry.fit, entry.is_detached, entry.scope) = (stage, Fit::Fits, false, scope);
+        entry.query = Query {
+            verb: query.verb,
+            context: query.context,
+            peer: query.peer,
+            tag: query.tag,
+            site: query.site,
+        };
+        (key, entry)
+    }
+
+    #[cold]
+    fn grow(&mut self, query: Query) -> usize {
+        self.entries.push(Entry {
+            stage: Stage::Vacant,
+            fit: Fit::Fits,
+            is_detached: false,
+            scope: 0,
+            query,
+            element: 0,
+            source: Source::EMPTY,
+            target: Target::EMPTY,
+            vec: None,
+            status: Status::default(),
+        });
+        self.entries.len() - 1
+    }
+
+    #[inline(always)]
+    pub fn close(&mut self, key: usize) {
+        self.entries[key].stage = Stage::Vacant;
+        self.vacant.push(key);
+        if self.vacant.len() > Self::KEPT && self.is_empty() {
+            *self = Self::default();
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.vacant.len() == self.entries.len()
+    }
+}
