@@ -56,10 +56,13 @@ fn verdict(state: &PhaseState, waited_as: BarrierId) -> Result<(), Mismatch> {
 impl Team {
     /// Returns once every member has called it. Collective.
     ///
-    /// All that a member did before the call is visible to every member after it.
+    /// All that a member did before the call is visible to every member after it, its puts and
+    /// atomics too. The other barriers leave those on their way, unless a quiet comes first.
     #[track_caller]
     pub fn barrier(&self) {
-        Operation::bare(self, Kind::Barrier).block(self, NO_OPERATOR.as_ref());
+        let barrier = Operation::bare(self, Kind::Barrier);
+        self.actor.quiet(&barrier.call);
+        barrier.block(self, NO_OPERATOR.as_ref());
     }
 
     /// The first half of a split-phase barrier. Collective, and never blocks.

@@ -47,6 +47,10 @@ pub(crate) enum Kind {
     /// The start of serving. Its count is a hash of the handlers' types.
     Serve,
     Quiesce,
+    Allocate,
+    /// Its count is the number of the array, as that of `Free` is.
+    Local,
+    Free,
     /// The last call of every image, made for it when its function returns.
     Return,
 }
@@ -65,8 +69,16 @@ impl Kind {
             Self::ReduceAll => "reduce_all",
             Self::Serve => "serve",
             Self::Quiesce => "quiesce",
+            Self::Allocate => "allocate",
+            Self::Local => "local",
+            Self::Free => "drop",
             Self::Return => "return",
         }
+    }
+
+    /// Whether it moves no data.
+    pub fn is_barrier(self) -> bool {
+        matches!(self, Self::Barrier | Self::Serve | Self::Allocate | Self::Local | Self::Free | Self::Return)
     }
 
     pub fn has_root(self) -> bool {
@@ -196,6 +208,10 @@ impl fmt::Display for Call {
                     self.site
                 );
             }
+            Kind::Allocate => return write!(f, "allocate::<{}> at {}", self.element.name(), self.site),
+            Kind::Local | Kind::Free => {
+                return write!(f, "{} of the team's array {} at {}", kind.name(), self.count, self.site);
+            }
             Kind::Barrier | Kind::NamedBarrier | Kind::Quiesce => {
                 return write!(f, "{} at {}", kind.name(), self.site);
             }
@@ -213,5 +229,23 @@ impl fmt::Display for Call {
             write!(f, ", Entry::{entry:?}, Exit::{exit:?}")?;
         }
         write!(f, ") at {}", self.site)
+    }
+}
+
+/// A call that is not collective, for reports.
+pub(crate) struct Site(&'static str, &'static Location<'static>);
+
+impl Site {
+    /// From the user's line.
+    #[track_caller]
+    #[inline(always)]
+    pub fn of(name: &'static str) -> Self {
+        Self(name, Location::caller())
+    }
+}
+
+impl fmt::Display for Site {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} at {}", self.0, self.1)
     }
 }

@@ -15,6 +15,8 @@ pub(crate) enum Content {
     Answer,
     /// An active message: its payload, then its argument.
     Active,
+    /// Data for a get or an atomic. The context is its request, and the element the offset in that.
+    Reply,
 }
 
 #[derive(Clone, Copy, PartialEq, Debug, NoUninit, CheckedBitPattern)]

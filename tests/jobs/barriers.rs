@@ -1,8 +1,8 @@
-use crate::harness::{fails, succeeds};
+use crate::harness::{compute_until_signalled, fails, shared_name, signal, succeeds};
 use parweave::BarrierId::{self, Anonymous, Named, Unnamed};
 use parweave::{Image, Mismatch};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 const LAYOUTS: &[&str] = &["1x2", "1x19", "3x2"];
 
@@ -82,24 +82,18 @@ fn names_agree_or_mismatch_as_documented() {
 #[test]
 fn a_phase_ends_while_the_last_to_notify_computes() {
     succeeds(&["1x12", "2x2"], |image| {
-        let flag =
-            std::env::temp_dir().join(format!("parweave-phase-{}", std::os::unix::process::parent_id()));
+        let name = shared_name(image);
         if image.rank() == 0 {
             std::thread::sleep(Duration::from_millis(50));
             let phase = image.world().notify(Anonymous);
-            let began = Instant::now();
-            // Outside the runtime until the last image is through.
-            while std::fs::remove_file(&flag).is_err() {
-                assert!(began.elapsed() < Duration::from_secs(30));
-                std::thread::sleep(Duration::from_millis(1));
-            }
+            compute_until_signalled(&name);
             std::thread::scope(|threads| threads.spawn(|| phase.wait(Anonymous)).join()).unwrap().unwrap();
         } else {
             let mut phase = image.world().notify(Anonymous);
             let outcome = phase.try_wait(Anonymous).unwrap_or_else(|| phase.wait(Anonymous));
             assert_eq!(outcome, Ok(()));
             if image.rank() == image.size() - 1 {
-                std::fs::write(flag, "").unwrap();
+                signal(&name);
             }
         }
     });

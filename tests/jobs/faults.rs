@@ -1,4 +1,4 @@
-use crate::harness::{fails, outcomes, succeeds};
+use crate::harness::{cpu_time, fails, outcomes, succeeds};
 use parweave::{Config, ErrorKind, Max, Sum};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
@@ -163,10 +163,6 @@ fn a_panic_that_is_caught_outside_any_call_harms_nothing() {
 #[test]
 fn waiting_for_a_slow_image_is_no_error_and_costs_little() {
     succeeds(&["1x8", "2x2"], |image| {
-        let cpu_time = || {
-            let time = rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime);
-            Duration::try_from(time).unwrap()
-        };
         image.world().barrier();
         let before = cpu_time();
         if image.rank() == 0 {

@@ -144,3 +144,26 @@ pub fn memory_kib(figure: &str) -> usize {
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
     status.split_once(figure).unwrap().1.split_whitespace().nth(1).unwrap().parse().unwrap()
 }
+
+/// Stays outside the runtime until another image has called [`signal`].
+pub fn compute_until_signalled(name: &str) {
+    let began = Instant::now();
+    while std::fs::remove_file(std::env::temp_dir().join(name)).is_err() {
+        assert!(began.elapsed() < Duration::from_secs(40), "nothing moved while this image computed");
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
+pub fn signal(name: &str) {
+    std::fs::write(std::env::temp_dir().join(name), "").unwrap();
+}
+
+pub fn shared_name(image: &Image) -> String {
+    let mut number = [fastrand::u64(..)];
+    image.world().broadcast_in_place(&mut number, 0);
+    format!("parweave-signal-{}", number[0])
+}
+
+pub fn cpu_time() -> Duration {
+    rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime).try_into().unwrap()
+}

@@ -9,6 +9,8 @@ mod collectives;
 mod faults;
 mod harness;
 mod lifecycle;
+mod memory;
 mod messages;
 mod model;
+mod semaphores;
 mod threads;

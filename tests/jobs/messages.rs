@@ -1,7 +1,7 @@
-use crate::harness::{fails, succeeds};
+use crate::harness::{compute_until_signalled, fails, shared_name, signal, succeeds};
 use parweave::{Image, ReceiveError, Request};
 use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 const LAYOUTS: &[&str] = &["1x2", "1x5", "2x1", "2x3 two-hosts"];
 /// In a slot, in a frame, and direct, with the edges between them.
@@ -13,25 +13,6 @@ fn payload(sender: usize, serial: usize, len: usize) -> Vec<u32> {
 
 fn neighbours(image: &Image) -> (usize, usize) {
     ((image.rank() + 1) % image.size(), (image.rank() + image.size() - 1) % image.size())
-}
-
-/// Stays outside the runtime until another image has called [`signal`].
-fn compute_until_signalled(name: &str) {
-    let began = Instant::now();
-    while std::fs::remove_file(std::env::temp_dir().join(name)).is_err() {
-        assert!(began.elapsed() < Duration::from_secs(40), "nothing moved while this image computed");
-        std::thread::sleep(Duration::from_millis(1));
-    }
-}
-
-fn signal(name: &str) {
-    std::fs::write(std::env::temp_dir().join(name), "").unwrap();
-}
-
-fn shared_name(image: &Image) -> String {
-    let mut number = [fastrand::u64(..)];
-    image.world().broadcast_in_place(&mut number, 0);
-    format!("parweave-signal-{}", number[0])
 }
 
 #[test]

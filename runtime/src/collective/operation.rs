@@ -153,7 +153,7 @@ impl<'a> Operation<'a> {
         if who.is_networked {
             // Boxed, so that the futures of calls that stay inside a node are small.
             match (kind, operator) {
-                (Kind::Barrier | Kind::Serve | Kind::Return, _) => shared_value::barrier(who, seat).await,
+                _ if kind.is_barrier() => shared_value::barrier(who, seat).await,
                 (Kind::Broadcast, _) | (_, Some(_)) => {
                     Box::pin(shared_value::across_nodes(self, who, seat, scratch, operator)).await;
                 }

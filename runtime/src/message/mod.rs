@@ -5,15 +5,12 @@ mod nonblocking;
 
 use crate::call::Element;
 use crate::envelope::{Content, Envelope};
-use crate::progress::{Actor, Address, Handle, Landing, Pending, Query, ReceiveError, Status};
+use crate::progress::{Actor, Address, BLOCKING, Handle, Landing, Pending, Query, ReceiveError, Status};
 use crate::span::{Source, Target};
 use crate::team::Messenger;
 use bytemuck::Pod;
 use std::panic::Location;
 use std::task::Poll;
-
-/// The scope of a call that the caller waits for at once.
-const BLOCKING: usize = 0;
 
 /// Tagged messages. None of these calls is collective.
 ///

@@ -4,6 +4,7 @@
 //! payload. All nodes run one build, so integers are in native order and there is no version.
 
 use crate::envelope::{Class, Envelope};
+use crate::node::{Arithmetic, SemaphoreId, Update};
 use crate::span::{Source, total_len};
 use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
 
@@ -20,7 +21,7 @@ struct Prefix {
     len: u32,
 }
 
-pub(super) trait Head: NoUninit {
+pub(crate) trait Head: NoUninit {
     const KIND: u32;
 }
 
@@ -76,21 +77,69 @@ pub(super) struct Credit {
     pub bytes: u64,
 }
 
-impl Head for MessageHead {
-    const KIND: u32 = 4;
+/// A put or a get of `count` runs of `item` bytes. The payload is a get's `ReplyTo`, then any
+/// indices, in items, and then a put's data.
+#[derive(Clone, Copy, PartialEq, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct TransferHead {
+    pub array: u64,
+    /// In bytes, as `stride` is. Neither applies with indices.
+    pub start: u64,
+    pub stride: u64,
+    pub item: u32,
+    pub count: u32,
+    /// A world rank.
+    pub to: u32,
+    pub is_get: u16,
+    pub is_indexed: u16,
 }
-impl Head for Credit {
-    const KIND: u32 = 5;
+
+/// An atomic operation. One that fetches has a payload: a `ReplyTo`, and the value to compare with.
+#[derive(Clone, Copy, PartialEq, Debug, NoUninit, CheckedBitPattern)]
+#[repr(C)]
+pub(crate) struct UpdateHead {
+    pub array: u64,
+    /// In bytes.
+    pub offset: u64,
+    pub operand: u64,
+    /// A world rank.
+    pub to: u32,
+    pub update: Update,
+    pub arithmetic: Arithmetic,
+    pub padding: u16,
 }
-impl Head for LetterHead {
-    const KIND: u32 = 1;
+
+/// A post to a semaphore.
+#[derive(Clone, Copy, PartialEq, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct PostHead {
+    pub id: SemaphoreId,
+    pub count: u32,
+    /// A world rank.
+    pub from: u32,
 }
-impl Head for Taking {
-    const KIND: u32 = 2;
+
+/// Asks whether the first `bytes` of accesses on a lane have been carried out, or says that they have.
+#[derive(Clone, Copy, PartialEq, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Confirm {
+    pub bytes: u64,
+    /// Who asks.
+    pub rank: u32,
+    pub lane: u16,
+    pub is_answer: u16,
 }
-impl Head for NoticeHead {
-    const KIND: u32 = 3;
+
+macro_rules! kinds {
+    ($($head:ty = $kind:literal),*) => {$(
+        impl Head for $head {
+            const KIND: u32 = $kind;
+        }
+    )*};
 }
+
+kinds!(LetterHead = 1, Taking = 2, NoticeHead = 3, MessageHead = 4, Credit = 5);
+kinds!(TransferHead = 6, UpdateHead = 7, PostHead = 8, Confirm = 9);
 
 #[derive(PartialEq, Debug)]
 pub(super) enum Record<'a> {
@@ -99,6 +148,10 @@ pub(super) enum Record<'a> {
     Notice(&'a [u8]),
     Message(MessageHead, &'a [u8]),
     Credit(Credit),
+    Transfer(TransferHead, &'a [u8]),
+    Update(UpdateHead, &'a [u8]),
+    Post(PostHead),
+    Confirm(Confirm),
 }
 
 pub(super) fn record_len<H: Head>(_: &H, payload: &[Source<'_>]) -> usize {
@@ -122,6 +175,10 @@ pub(super) fn take_record<'a>(frame: &mut &'a [u8]) -> Option<Record<'a>> {
         NoticeHead::KIND => Record::Notice(body),
         MessageHead::KIND => Record::Message(take(&mut body)?, body),
         Credit::KIND => Record::Credit(take(&mut body)?),
+        TransferHead::KIND => Record::Transfer(take(&mut body)?, body),
+        UpdateHead::KIND => Record::Update(take(&mut body)?, body),
+        PostHead::KIND => Record::Post(take(&mut body)?),
+        Confirm::KIND => Record::Confirm(take(&mut body)?),
         _ => return None,
     })
 }

@@ -4,6 +4,7 @@
 //! and because no thread of a job with a network unwinds out of a call (see `Poison`).
 #![allow(unsafe_code)]
 
+use super::access::Ledger;
 use super::frame::{FRAME_BYTES, Head, append_record, record_len};
 use super::wire::{Channel, MAX_TAG, Transfer};
 use crate::envelope::Class;
@@ -33,6 +34,7 @@ pub(super) struct Lane {
     is_sending: AtomicBool,
     is_streaming: AtomicBool,
     is_packing: AtomicBool,
+    has_unconfirmed: AtomicBool,
 }
 
 #[derive(Default)]
@@ -53,6 +55,9 @@ pub(super) struct Outgoing {
     packs: FxHashMap<usize, Vec<u8>>,
     /// The credit in use, by the receiver's rank.
     pub spent: FxHashMap<(u32, Class), usize>,
+    /// One-sided accesses by node, and how many nodes have some unconfirmed.
+    pub ledgers: FxHashMap<usize, Ledger>,
+    pub unconfirmed: usize,
     frames: VecDeque<(Transfer, Vec<u8>)>,
     spare: Vec<Vec<u8>>,
     bulks: Vec<BulkState>,
@@ -119,6 +124,7 @@ impl Drop for Sender<'_> {
     fn drop(&mut self) {
         self.lane.is_sending.store(!self.frames.is_empty() || !self.bulks.is_empty(), Relaxed);
         self.lane.is_streaming.store(self.streams != 0, Relaxed);
+        self.lane.has_unconfirmed.store(self.unconfirmed != 0, Relaxed);
         self.lane.is_packing.store(!self.packs.is_empty(), Relaxed);
     }
 }
@@ -128,12 +134,21 @@ impl Outgoing {
         self.channel.as_ref().expect("the job has ended")
     }
 
-    /// Sends one record to a node that is idle, and otherwise adds it to that node's pack.
-    pub fn pack(&mut self, node: usize, head: &impl Head, payload: &[Source<'_>]) {
-        let Some(pack) = self.packs.get_mut(&node) else {
-            self.packs.insert(node, Vec::new());
-            return self.send(node, head, payload);
-        };
+    /// Sends the records that `fill` appends at once if the node is idle, and otherwise keeps them.
+    #[inline]
+    pub fn batch(&mut self, node: usize, fill: impl FnOnce(&mut Self)) {
+        let was_idle = !self.packs.contains_key(&node);
+        fill(self);
+        if let Some(pack) = self.packs.get_mut(&node).filter(|_| was_idle) {
+            let frame = std::mem::take(pack);
+            self.send_frame(node, frame);
+        }
+    }
+
+    /// Adds a record to a node's pack, after sending that if it is full.
+    #[inline]
+    pub fn append(&mut self, node: usize, head: &impl Head, payload: &[Source<'_>]) {
+        let pack = self.packs.entry(node).or_default();
         if pack.capacity() != 0 && pack.len() + record_len(head, payload) <= FRAME_BYTES {
             return append_record(pack, head, payload);
         }
@@ -187,9 +202,16 @@ impl Lane {
             (incoming.channel, incoming.used) =
                 (channel.clone(), vec![vec![0; FRAME_BYTES]; POSTED_RECEIVES]);
         }
-        let [is_sending, is_streaming, is_packing] = Default::default();
+        let [is_sending, is_streaming, is_packing, has_unconfirmed] = Default::default();
         let outgoing = Mutex::new(Outgoing { channel, ..Outgoing::default() });
-        Self { incoming: Mutex::new(incoming), outgoing, is_sending, is_streaming, is_packing }
+        Self {
+            incoming: Mutex::new(incoming),
+            outgoing,
+            is_sending,
+            is_streaming,
+            is_packing,
+            has_unconfirmed,
+        }
     }
 
     pub fn outgoing(&self) -> Sender<'_> {
@@ -202,6 +224,10 @@ impl Lane {
 
     pub fn is_sending(&self) -> bool {
         self.is_sending.load(Relaxed)
+    }
+
+    pub fn has_unconfirmed(&self) -> bool {
+        self.has_unconfirmed.load(Relaxed)
     }
 
     pub fn is_streaming(&self) -> bool {

@@ -3,6 +3,7 @@
 //! MPI keeps the order of a communicator's messages. We also count on that when the sends come from
 //! different threads, one after the other under a lock, which Open MPI and MPICH both do.
 
+mod access;
 mod cube;
 mod delivery;
 mod frame;
@@ -12,8 +13,9 @@ mod packs;
 mod sweep;
 mod wire;
 
+pub(crate) use access::{ACCESS_BYTES, ReplyTo, no_such_semaphore};
 pub(crate) use delivery::{Spans, Traffic};
-pub(crate) use frame::MAX_PAYLOAD;
+pub(crate) use frame::{Head, MAX_PAYLOAD, PostHead, TransferHead, UpdateHead};
 pub(crate) use lane::Bulk;
 pub(crate) use link::Link;
 pub(crate) use packs::{BULK_RECEIVES, Fare, Remote};
@@ -23,10 +25,11 @@ pub use wire::mpi_library;
 
 use crate::envelope::{Answer, Content, Envelope, Offer};
 use crate::error::{Error, ErrorKind};
-use crate::node::Inbox;
+use crate::node::{Exposed, Inbox};
 use crate::span::Source;
 use crate::sync::{AtomicBool, Mutex, Ordering::Relaxed};
 use crate::wait::Waiters;
+use access::LastArray;
 use crossbeam_utils::CachePadded;
 use frame::{MessageHead, NoticeHead, Record, take_record};
 use lane::Lane;
@@ -62,6 +65,7 @@ pub(crate) struct Network {
     /// The rank of each node's first image, and then the number of images.
     first_ranks: Arc<[usize]>,
     inboxes: Box<[Arc<Inbox>]>,
+    exposed: Arc<Exposed>,
     notices: Mutex<Vec<Notice>>,
     waiters: Arc<Waiters>,
     /// Whether a lane has been polled since the helper last asked.
@@ -74,6 +78,7 @@ impl Network {
         fabric: &Fabric,
         first_ranks: Arc<[usize]>,
         inboxes: Box<[Arc<Inbox>]>,
+        exposed: Arc<Exposed>,
         waiters: Arc<Waiters>,
     ) -> Self {
         let (node, lanes) = (fabric.node(), first_ranks[fabric.nodes()].min(MAX_LANES));
@@ -82,7 +87,7 @@ impl Network {
             Route { lane: Lane::new(fabric.open_channel(), receives), letters: Letters::default() }.into()
         };
         let (lanes, attended) = ((0..lanes).map(route).collect(), AtomicBool::new(false));
-        Self { lanes, node, first_ranks, inboxes, notices: Mutex::default(), waiters, attended }
+        Self { lanes, node, first_ranks, inboxes, exposed, notices: Mutex::default(), waiters, attended }
     }
 
     fn nodes(&self) -> usize {
@@ -122,17 +127,42 @@ impl Network {
     }
 
     fn read_frame(&self, index: usize) -> bool {
-        self.lanes[index].lane.poll(|node, mut frame| {
+        let has_read = self.lanes[index].lane.poll(|node, mut frame| {
+            let mut last_array = None;
             while !frame.is_empty() {
-                if take_record(&mut frame).and_then(|record| self.dispatch(index, node, record)).is_none() {
+                let record = take_record(&mut frame);
+                if record.and_then(|record| self.dispatch(index, node, record, &mut last_array)).is_none() {
                     return self.reject(node, "a malformed frame");
                 }
             }
-        })
+        });
+        if has_read {
+            // Replies to what the frame asked.
+            self.flush_own();
+        }
+        has_read
+    }
+
+    /// The index in this node of the image `rank`, if it is here.
+    fn image_of(&self, rank: usize) -> Option<usize> {
+        rank.checked_sub(self.first_ranks[self.node]).filter(|&image| image < self.inboxes.len())
+    }
+
+    /// The image `rank`, if it is on `node` and that is not this one.
+    fn remote(&self, node: usize, rank: u64) -> Option<Remote> {
+        let ranks = self.first_ranks[node]..self.first_ranks[node + 1];
+        (node != self.node && ranks.contains(&(rank as usize)))
+            .then_some(Remote { rank: rank as usize, node })
     }
 
     /// `None` if the record makes no sense.
-    fn dispatch(&self, lane: usize, node: usize, record: Record<'_>) -> Option<()> {
+    fn dispatch(
+        &self,
+        lane: usize,
+        node: usize,
+        record: Record<'_>,
+        last_array: &mut LastArray,
+    ) -> Option<()> {
         match record {
             Record::Letter(head, payload) => {
                 self.lanes[lane].letters.deliver(head, payload, &self.waiters.bells)
@@ -141,22 +171,21 @@ impl Network {
             Record::Notice(json) => self.raise(serde_json::from_slice(json).ok()?),
             Record::Credit(credit) => self.take_credit(credit),
             Record::Message(MessageHead { envelope, to }, payload) => {
-                let image = usize::try_from(to).ok()?.checked_sub(self.first_ranks[self.node])?;
+                let image = self.image_of(to as usize)?;
                 self.is_credible(node, &envelope, payload).then_some(())?;
-                self.inboxes.get(image)?.push_overflow(&envelope, [Source::of(payload), Source::EMPTY]);
+                self.inboxes[image].push_overflow(&envelope, [Source::of(payload), Source::EMPTY]);
                 self.waiters.bells.ring(&[image]);
             }
+            access => self.serve(node, access, last_array)?,
         }
         Some(())
     }
 
     /// Whether `node` could have sent this. A message from this node could carry an address.
     fn is_credible(&self, node: usize, envelope: &Envelope, payload: &[u8]) -> bool {
-        let ranks = self.first_ranks[node]..self.first_ranks[node + 1];
-        node != self.node
-            && ranks.contains(&(envelope.origin as usize))
+        self.remote(node, envelope.origin.into()).is_some()
             && match envelope.content {
-                Content::Eager | Content::Active => true,
+                Content::Eager | Content::Active | Content::Reply => true,
                 Content::Offer => payload.len() == size_of::<Offer>(),
                 Content::Answer => payload.len() == size_of::<Answer>(),
                 Content::Gift => false,

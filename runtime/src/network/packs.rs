@@ -21,6 +21,12 @@ thread_local! {
     static USED_LANES: Cell<u32> = const { Cell::new(0) };
 }
 
+/// Makes the calling thread flush a lane when it next waits.
+#[inline(always)]
+pub(super) fn mark_used(lane: usize) {
+    USED_LANES.set(USED_LANES.get() | 1 << lane);
+}
+
 /// An image on another node.
 #[derive(Clone, Copy)]
 pub(crate) struct Remote {
@@ -56,8 +62,9 @@ impl Network {
             }
             *spent += footprint(payload[0].len() + payload[1].len());
         }
-        outgoing.pack(to.node, &MessageHead { envelope: *envelope, to: to.rank as u64 }, &payload);
-        USED_LANES.set(USED_LANES.get() | 1 << index);
+        let head = MessageHead { envelope: *envelope, to: to.rank as u64 };
+        outgoing.batch(to.node, |outgoing| outgoing.append(to.node, &head, &payload));
+        mark_used(index);
         true
     }
 

@@ -1,9 +1,9 @@
-//! Models of the board, loans, inboxes, bells and poison, run on the shipped code with every wait asleep.
+//! Models of the board, loans, inboxes, semaphores, bells and poison, run on the shipped code with every wait asleep.
 //!
 //! Loom fails a model if it finds a data race on a slot or a marker, or a thread that never wakes.
 #![allow(unsafe_code)]
 
-use super::{Board, Inbox, Loan, Popped, Seat};
+use super::{Board, Counter, Inbox, Loan, Popped, Seat};
 use crate::call::{Call, Kind};
 use crate::collective::{Erased, Sum};
 use crate::envelope::{Content, Envelope};
@@ -189,4 +189,23 @@ fn an_inbox_keeps_a_senders_order_through_overflow() {
 #[test]
 fn an_inbox_loses_nothing_from_two_senders() {
     check_inbox(2, 2, 1);
+}
+
+#[test]
+fn a_semaphore_publishes_its_data_and_gives_each_post_to_one_taker() {
+    for is_boolean in [false, true] {
+        loom::model(move || {
+            let shared = Arc::new((Counter::default(), Marker::default()));
+            shared.0.reset(is_boolean);
+            let take = || {
+                let shared = shared.clone();
+                loom::thread::spawn(move || shared.0.try_take(1, is_boolean).then(|| shared.1.get()))
+            };
+            let takers = [take(), take()];
+            shared.1.set(7);
+            shared.0.post(1, is_boolean);
+            let taken = Vec::from_iter(takers.into_iter().filter_map(|taker| taker.join().unwrap()));
+            assert_eq!(taken, if shared.0.try_take(1, is_boolean) { vec![] } else { vec![7] });
+        });
+    }
 }

@@ -1,18 +1,25 @@
 //! The shared-memory protocols between the images of one node.
 
 mod board;
+mod counter;
 mod distance;
+mod exposed;
 mod inbox;
 mod loan;
 mod log;
 #[cfg(all(test, loom))]
 mod loom_tests;
+mod piece;
 mod ring;
 mod tree;
 
 pub(crate) use board::{Board, Seat};
+pub(crate) use counter::Counter;
 pub(crate) use distance::Distance;
+pub use exposed::SemaphoreId;
+pub(crate) use exposed::{Allocation, Exposed};
 pub(crate) use inbox::{BACKLOG_BYTES, Inbox, Popped, Pressure, Reader, Records, SLOT_BYTES};
 pub(crate) use loan::{Lender, Loan, Loans};
+pub(crate) use piece::{Arithmetic, Piece, Update};
 pub(crate) use ring::INLINE_BYTES;
 pub(crate) use tree::{Domains, FAN_IN};

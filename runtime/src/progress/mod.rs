@@ -4,6 +4,7 @@ mod handle;
 mod helper;
 mod mailbox;
 mod parked;
+mod remote;
 mod request;
 mod scope;
 mod turns;
@@ -11,7 +12,7 @@ mod turns;
 pub use handle::Handle;
 pub(crate) use handle::Uncounted;
 pub(crate) use helper::help;
-pub(crate) use mailbox::{Address, Landing, Pending, Query, Service, as_handler, is_in_handler};
+pub(crate) use mailbox::{Address, BLOCKING, Landing, Pending, Query, Service, as_handler, is_in_handler};
 pub use mailbox::{ReceiveError, Status};
 pub(crate) use parked::Task;
 pub use request::Request;
@@ -20,8 +21,11 @@ pub use scope::Scope;
 pub(crate) use turns::{Dispenser, Receipt};
 
 use crate::network::{Fabric, Network};
-use crate::node::{Board, Inbox};
-use crate::sync::{AtomicU64, Mutex, Ordering::SeqCst};
+use crate::node::{Board, Exposed, Inbox};
+use crate::sync::{
+    AtomicU64, Mutex,
+    Ordering::{Relaxed, SeqCst},
+};
 use crate::wait::{Effort, Waiters};
 use crossbeam_utils::CachePadded;
 use mailbox::Mailbox;
@@ -41,6 +45,7 @@ pub(crate) struct Runtime {
     pub first_ranks: Arc<[usize]>,
     /// This node's boards by team, for the supervisor to read.
     pub boards: Mutex<FxHashMap<u64, Vec<Weak<Board>>>>,
+    pub exposed: Arc<Exposed>,
     parked: Box<[CachePadded<Parked>]>,
     mailboxes: Box<[Mailbox]>,
     handles_made: AtomicU64,
@@ -58,11 +63,24 @@ impl Runtime {
         let first_ranks: Arc<[usize]> = [0].into_iter().chain(ends).collect();
         let mailboxes: Box<[_]> = (0..images_per_node[node]).map(|_| Mailbox::new(Inbox::open())).collect();
         let inboxes = mailboxes.iter().map(|mailbox| mailbox.inbox.clone()).collect();
-        let network =
-            fabric.map(|fabric| Network::open(fabric, first_ranks.clone(), inboxes, waiters.clone()));
+        let exposed = Arc::new(Exposed::new(mailboxes.len()));
+        let network = fabric.map(|fabric| {
+            Network::open(fabric, first_ranks.clone(), inboxes, exposed.clone(), waiters.clone())
+        });
         let parked = mailboxes.iter().map(|_| CachePadded::default()).collect();
         let (boards, handles_made, handles_dropped) = Default::default();
-        Self { waiters, network, node, first_ranks, boards, parked, mailboxes, handles_made, handles_dropped }
+        Self {
+            waiters,
+            network,
+            node,
+            first_ranks,
+            boards,
+            exposed,
+            parked,
+            mailboxes,
+            handles_made,
+            handles_dropped,
+        }
     }
 
     /// Panics in a job without one.
@@ -148,6 +166,10 @@ impl Actor {
         // Tagged messages are left to those who wait for them, who can spare them a copy.
         if self.mailbox().is_serving() {
             self.poll_messages();
+        } else if let Some(network) = &self.runtime.network
+            && self.runtime.exposed.is_used.load(Relaxed)
+        {
+            network.poll_for(self.rank());
         }
         if effort >= Effort::Assist {
             self.assist(effort == Effort::Thorough);

@@ -14,6 +14,7 @@ use crate::call::{Entry, Exit};
 use crate::error::{Error, ErrorKind};
 use crate::node::{Board, Domains, Seat};
 use crate::progress::{Actor, Dispenser, Runtime};
+use std::cell::Cell;
 use std::ops::Deref;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -37,6 +38,7 @@ pub(crate) struct Own {
     pub messenger: Messenger,
     pub member: Dispenser<Member>,
     pub phase: Arc<PhaseState>,
+    pub arrays_made: Cell<usize>,
 }
 
 /// The split-phase barrier of one member, whose second half may run on another thread.
@@ -81,6 +83,7 @@ impl Charter {
             messenger: Messenger::new(actor.clone(), self.roster.clone(), rank),
             member,
             phase: Arc::default(),
+            arrays_made: Cell::new(0),
         };
         Team { own: Rc::new(own), modes: Default::default() }
     }

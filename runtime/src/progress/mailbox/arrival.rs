@@ -59,6 +59,7 @@ impl Clerk<'_> {
     pub(super) fn take_in(&mut self, envelope: &Envelope, payload: &[u8]) {
         match envelope.content {
             Content::Active => self.take_active(envelope, payload),
+            Content::Reply => self.take_reply(envelope, payload),
             Content::Answer => self.take_answer(envelope, bytemuck::pod_read_unaligned(payload)),
             Content::Eager | Content::Offer | Content::Gift => {
                 let (posted, entries) = (&mut self.state.posted, &self.state.requests.entries);

@@ -5,6 +5,7 @@
 //! unwind takes its buffers back by poisoning the job and passing through every mailbox's lock.
 
 mod arrival;
+mod fetching;
 mod requests;
 mod sending;
 mod serving;
@@ -13,7 +14,7 @@ mod table;
 pub(crate) use requests::{Collector, Landing, Pending};
 pub(crate) use sending::Address;
 pub(crate) use serving::{Service, as_handler, is_in_handler};
-pub(crate) use table::{Outcome, Query};
+pub(crate) use table::{BLOCKING, Outcome, Query};
 pub use table::{ReceiveError, Status};
 
 use super::{Actor, Runtime};

@@ -11,6 +11,9 @@ use std::any::Any;
 use std::fmt;
 use std::panic::Location;
 
+/// The scope of a call that the caller waits for at once.
+pub(crate) const BLOCKING: usize = 0;
+
 /// Who sent a message, and how long it is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -80,6 +83,13 @@ pub(crate) struct Query {
 impl Query {
     /// Any peer, or any tag.
     pub const ANY: u64 = u64::MAX;
+    const NO_TAG: u64 = u64::MAX - 1;
+
+    /// A one-sided call, from the user's line.
+    #[track_caller]
+    pub fn untagged(verb: &'static &'static str, peer: usize) -> Self {
+        Self { verb, context: 0, peer: peer as u64, tag: Self::NO_TAG, site: Location::caller() }
+    }
 
     #[inline(always)]
     pub(super) fn matches(&self, envelope: &Envelope) -> bool {
@@ -95,7 +105,11 @@ impl fmt::Display for Query {
         let name = |noun, number| {
             if number == Self::ANY { format!("any {noun}") } else { format!("{noun} {number}") }
         };
-        write!(f, "{} {} with {} at {}", self.verb, name("rank", self.peer), name("tag", self.tag), self.site)
+        write!(f, "{} {}", self.verb, name("rank", self.peer))?;
+        if self.tag != Self::NO_TAG {
+            write!(f, " with {}", name("tag", self.tag))?;
+        }
+        write!(f, " at {}", self.site)
     }
 }
 
@@ -130,6 +144,8 @@ pub(super) enum Stage {
     Offered,
     /// Matched, and crossing the network.
     Moving,
+    /// A get or an atomic that awaits replies.
+    Fetching,
     Done,
 }
 
@@ -145,7 +161,7 @@ pub(super) struct Entry {
     pub fit: Fit,
     /// Whether nobody will collect the outcome.
     pub is_detached: bool,
-    /// The scope that must see it finished, or 0 for a blocking call.
+    /// The scope that must see it finished, or [`BLOCKING`].
     pub scope: usize,
     pub query: Query,
     /// The fingerprint of a receive's element type.

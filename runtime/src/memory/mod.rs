@@ -1,0 +1,222 @@
+//! Symmetric arrays: memory that other images read and write while its owner does something else.
+//!
+//! This file has their collective side: allocating, changing phase, and freeing.
+#![allow(unsafe_code)]
+
+mod atomic;
+mod transfer;
+mod window;
+
+pub use atomic::{Atomic, Compare, Integer, Number};
+pub use transfer::At;
+pub use window::Window;
+
+use crate::call::{Call, Element, Kind, Site, mix};
+use crate::collective::{NO_OPERATOR, Operation};
+use crate::image::Image;
+use crate::node::{Allocation, Piece};
+use crate::sync::Ordering::Relaxed;
+use crate::team::Team;
+use crate::wait::unwinding_cause;
+use bytemuck::Pod;
+use std::ops::Deref;
+use std::sync::atomic::{Ordering, fence};
+use std::sync::{Arc, OnceLock};
+
+/// Smaller requests skip asking the system what it has left, which takes longer than they do.
+const CHECKED_BYTES: usize = 16 << 20;
+
+/// A node had no room for its part of an array. Every member gets the same error, and may go on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the node of rank {rank} has no room for its part of the array")]
+#[non_exhaustive]
+pub struct OutOfMemory {
+    /// The first member whose piece could not be had.
+    pub rank: usize,
+}
+
+/// A symmetric array: one piece for each member of a team. It derefs to the [`Window`] on them all.
+///
+/// Dropping it frees it, and is collective: all members drop their arrays in the same order.
+///
+/// ```
+/// # parweave::Config::default().threads_per_node(3).run(|image| {
+/// let mut array = image.world().allocate::<u32>(3).unwrap();
+/// for owner in 0..3 {
+///     array.put(&[image.rank() as u32], owner, image.rank());
+/// }
+/// array.local(|piece| assert_eq!(piece, [0, 1, 2]));
+/// # }).unwrap();
+/// ```
+pub struct Shared<T: Pod> {
+    window: Window<'static, T>,
+    team: Team,
+    /// The call that made it, with its number in the team as the count.
+    birth: Call,
+}
+
+/// Symmetric arrays.
+impl Team {
+    /// An array whose piece on this member has `len` zeroed elements. Members may differ in `len`.
+    ///
+    /// Collective. Each piece lies in its owner's NUMA domain.
+    ///
+    /// # Errors
+    /// On every member, if any node lacks the memory.
+    #[track_caller]
+    pub fn allocate<T: Pod>(&self, len: usize) -> Result<Shared<T>, OutOfMemory> {
+        self.allocate_aligned(len, 1)
+    }
+
+    /// An array of `total` elements, in consecutive blocks whose lengths differ by one at most. Collective.
+    ///
+    /// [`Window::locate`] finds an element's owner.
+    ///
+    /// # Errors
+    /// As [`Self::allocate`].
+    #[track_caller]
+    pub fn allocate_blocks<T: Pod>(&self, total: usize) -> Result<Shared<T>, OutOfMemory> {
+        self.allocate(total / self.size() + usize::from(self.rank() < total % self.size()))
+    }
+
+    /// As [`Self::allocate`], with this member's piece aligned to `alignment` bytes, a power of two.
+    ///
+    /// Collective.
+    ///
+    /// # Errors
+    /// As [`Self::allocate`].
+    #[track_caller]
+    pub fn allocate_aligned<T: Pod>(&self, len: usize, alignment: usize) -> Result<Shared<T>, OutOfMemory> {
+        let (team, runtime) = (self.with_sync(Default::default(), Default::default()), &self.actor.runtime);
+        let call = Call { element: Element::of::<T>(), ..Call::bare(Kind::Allocate) };
+        if !alignment.is_power_of_two() {
+            self.actor.misuse(&call, format_args!("the alignment {alignment} is not a power of two"));
+        }
+        let number = self.own.arrays_made.replace(self.own.arrays_made.get() + 1);
+        let id = mix(mix(0, self.roster.id), number as u64);
+        runtime.exposed.is_used.store(true, Relaxed);
+        Operation::of(&team, call).block(&team, NO_OPERATOR.as_ref());
+        let mut lens = vec![0; self.size()];
+        team.gather_all(&[len], &mut lens);
+
+        // The first member of a node decides for it, before any has touched memory.
+        let plan = || team.plan(&lens, size_of::<T>()).map(Arc::new);
+        let allocation =
+            runtime.exposed.arrays.lock().entry(id).or_insert_with(plan).clone().filter(|allocation| {
+                let piece = len
+                    .checked_mul(size_of::<T>())
+                    .and_then(|bytes| Piece::new(bytes, size_of::<T>(), alignment.max(align_of::<T>())));
+                piece.is_some_and(|piece| allocation.pieces[self.actor.image].set(piece).is_ok())
+            });
+        let mut first_failed = [if allocation.is_some() { usize::MAX } else { self.rank() }];
+        team.reduce_all_in_place(&mut first_failed, crate::collective::Min);
+        match allocation.filter(|_| first_failed == [usize::MAX]) {
+            Some(allocation) => {
+                let birth = Call { count: number, ..Call::bare(Kind::Free) };
+                Ok(Shared { window: Window::new(self.duplicate(), id, allocation), team, birth })
+            }
+            None => {
+                runtime.exposed.arrays.lock().remove(&id);
+                Err(OutOfMemory { rank: first_failed[0] })
+            }
+        }
+    }
+
+    /// This node's part of an array with these pieces, if there is room for it.
+    fn plan(&self, lens: &[usize], element_size: usize) -> Option<Allocation> {
+        let runtime = &self.actor.runtime;
+        let mut starts = vec![0usize];
+        let mut bytes_here = 0usize;
+        for (rank, &len) in lens.iter().enumerate() {
+            starts.push(starts[rank].checked_add(len)?);
+            if self.roster.nodes[self.roster.party_of(rank)] == runtime.node {
+                bytes_here = bytes_here.checked_add(len.checked_mul(element_size)?)?;
+            }
+        }
+        let pieces = (0..runtime.images()).map(|_| OnceLock::new()).collect();
+        (bytes_here < CHECKED_BYTES || memory_left().is_none_or(|left| bytes_here as u64 <= left))
+            .then(|| Allocation { starts: starts.into(), pieces })
+    }
+}
+
+/// The system promises more memory than it has, and kills a process that touches too much of it.
+fn memory_left() -> Option<u64> {
+    let mut system = sysinfo::System::new().ok()?;
+    system.refresh_memory();
+    let in_container = system.cgroup_limits().map(|limits| limits.total_memory.saturating_sub(limits.rss));
+    Some(system.available_memory().min(in_container.unwrap_or(u64::MAX)))
+}
+
+impl<T: Pod> Shared<T> {
+    /// Lends every member its own piece as a plain slice. Collective.
+    ///
+    /// All earlier accesses to the array are complete before `body` starts, and no later one begins
+    /// until every member's has ended. That costs two barriers. In `body` the piece may be the buffer
+    /// of any collective or message.
+    #[track_caller]
+    pub fn local<R>(&mut self, body: impl FnOnce(&mut [T]) -> R) -> R {
+        let call = Call { count: self.birth.count, ..Call::bare(Kind::Local) };
+        self.window.check_open();
+        // If we unwind from here on, others may still hold their slices, so the window stays shut.
+        self.window.is_shut = true;
+        let tripwire = self.team.actor.waiters().tripwire();
+        self.meet(call);
+        let (start, len) = self.window.own_piece();
+        // SAFETY: the piece holds `len` aligned elements. Every member has given up its only window,
+        // has no access on its way, and stays here until the second meeting.
+        let result = body(unsafe { std::slice::from_raw_parts_mut(start, len) });
+        self.meet(call);
+        tripwire.disarm();
+        self.window.is_shut = false;
+        result
+    }
+
+    /// Frees the array, as dropping it does, but errors name this line. Collective.
+    #[track_caller]
+    pub fn free(mut self) {
+        self.birth.site = std::panic::Location::caller();
+    }
+
+    fn meet(&self, call: Call) {
+        self.team.actor.quiet(&call);
+        Operation::of(&self.team, call).block(&self.team, NO_OPERATOR.as_ref());
+    }
+}
+
+impl<T: Pod> Deref for Shared<T> {
+    type Target = Window<'static, T>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Window<'static, T> {
+        &self.window
+    }
+}
+
+impl<T: Pod> Drop for Shared<T> {
+    fn drop(&mut self) {
+        let actor = &self.team.actor;
+        if std::thread::panicking() {
+            return actor.waiters().spoil(unwinding_cause());
+        }
+        self.meet(self.birth);
+        actor.runtime.exposed.arrays.lock().remove(&self.window.id);
+    }
+}
+
+/// Ordering one-sided accesses.
+impl Image {
+    /// This image's earlier puts and atomics to any one image land before its later ones. Not collective.
+    pub fn fence(&self) {
+        // Between nodes they do so anyway.
+        fence(Ordering::Release);
+    }
+
+    /// Returns once all of this image's puts, atomics and posts have landed, everywhere. Not collective.
+    ///
+    /// [`Team::barrier`] includes it.
+    #[track_caller]
+    pub fn quiet(&self) {
+        fence(Ordering::SeqCst);
+        self.actor.quiet(&Site::of("quiet"));
+    }
+}

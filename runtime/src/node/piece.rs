@@ -1,0 +1,215 @@
+//! One image's part of a symmetric array: memory that other threads write at any time.
+//!
+//! It is never lent as a reference, outside a change of phase. Every access is an atomic of the
+//! piece's one width, or a copy in assembly, which the compiler must treat as a run of those.
+#![allow(unsafe_code)]
+
+use crate::span::{Source, Target};
+use bytemuck::{CheckedBitPattern, NoUninit};
+use std::alloc::{self, Layout};
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::*};
+
+/// Pieces start on a pair of cache lines of their own.
+const LEAST_ALIGNMENT: usize = 128;
+
+#[derive(Clone, Copy, PartialEq, Debug, NoUninit, CheckedBitPattern)]
+#[repr(u8)]
+pub(crate) enum Update {
+    Load,
+    Swap,
+    CompareSwap,
+    Add,
+    Min,
+    Max,
+    And,
+    Or,
+    Xor,
+}
+
+/// How the bits of an element compare and add. Public only because a public trait names it.
+#[derive(Clone, Copy, PartialEq, Debug, NoUninit, CheckedBitPattern)]
+#[repr(u8)]
+pub enum Arithmetic {
+    Unsigned,
+    Signed,
+    Float,
+}
+
+pub(crate) struct Piece {
+    start: NonNull<u8>,
+    len: usize,
+    layout: Layout,
+    /// The bytes in one atomic access.
+    width: usize,
+}
+
+// SAFETY: the piece owns its memory, and every shared access is atomic.
+unsafe impl Send for Piece {}
+// SAFETY: likewise.
+unsafe impl Sync for Piece {}
+
+/// Evaluates `$body` with `$word` and `$atomic` as the types of a width.
+macro_rules! with_width {
+    ($width:expr, $word:ident, $atomic:ident, $body:expr) => {
+        with_width!(@match $width, $word, $atomic, $body, 8 u64 AtomicU64, 4 u32 AtomicU32, 2 u16 AtomicU16, 1 u8 AtomicU8)
+    };
+    (@match $width:expr, $word:ident, $atomic:ident, $body:expr, $($bytes:literal $w:ident $a:ident),*) => {
+        match $width {
+            $($bytes => {
+                type $word = $w;
+                type $atomic = $a;
+                $body
+            })*
+            _ => unreachable!("a width is 1, 2, 4 or 8"),
+        }
+    };
+}
+
+impl Piece {
+    /// Zeroed by the calling thread, which places it in that thread's NUMA domain.
+    pub fn new(len: usize, element_size: usize, alignment: usize) -> Option<Self> {
+        let layout = Layout::from_size_align(len.max(1), alignment.max(LEAST_ALIGNMENT)).ok()?.pad_to_align();
+        // SAFETY: the size is not zero.
+        let start = NonNull::new(unsafe { alloc::alloc(layout) })?;
+        // SAFETY: in bounds. The pointer is hidden so that this is not turned into a lazy `calloc`.
+        unsafe { std::hint::black_box(start).write_bytes(0, len) };
+        Some(Self { start, len, layout, width: 1 << element_size.trailing_zeros().min(3) })
+    }
+
+    /// The address of `len` bytes at `offset`, if they are in the piece and are whole words.
+    #[inline(always)]
+    fn at(&self, offset: usize, len: usize) -> Option<*mut u8> {
+        (offset.checked_add(len)? <= self.len && (offset | len) & (self.width - 1) == 0)
+            .then(|| self.start.as_ptr().wrapping_add(offset))
+    }
+
+    /// `None`, and nothing is written, if the bytes do not fit.
+    #[inline]
+    pub fn write(&self, offset: usize, data: Source<'_>) -> Option<()> {
+        let (to, from) = (self.at(offset, data.len())?, data.start());
+        // SAFETY: in bounds and aligned on our side, and `data` is valid.
+        unsafe {
+            if !opaque_copy(to, from, data.len(), self.width) {
+                with_width!(
+                    self.width,
+                    Word,
+                    Atomic,
+                    for at in (0..data.len()).step_by(size_of::<Word>()) {
+                        Atomic::from_ptr(to.add(at).cast())
+                            .store(from.add(at).cast::<Word>().read_unaligned(), Relaxed);
+                    }
+                );
+            }
+        }
+        Some(())
+    }
+
+    /// `None` if the bytes are not in the piece.
+    #[inline]
+    pub fn read(&self, offset: usize, buffer: Target<'_>) -> Option<()> {
+        let (to, from) = (buffer.start(), self.at(offset, buffer.len())?);
+        // SAFETY: as in `write`.
+        unsafe {
+            if !opaque_copy(to, from, buffer.len(), self.width) {
+                with_width!(
+                    self.width,
+                    Word,
+                    Atomic,
+                    for at in (0..buffer.len()).step_by(size_of::<Word>()) {
+                        to.add(at)
+                            .cast::<Word>()
+                            .write_unaligned(Atomic::from_ptr(from.add(at).cast()).load(Relaxed));
+                    }
+                );
+            }
+        }
+        Some(())
+    }
+
+    /// Updates the word at `offset`, and returns what it held. `None` if there is no such word.
+    #[inline(always)]
+    pub fn update(
+        &self,
+        offset: usize,
+        update: Update,
+        arithmetic: Arithmetic,
+        [operand, expected]: [u64; 2],
+    ) -> Option<u64> {
+        let word = self.at(offset, self.width)?;
+        macro_rules! update {
+            ($atomic:ty, $unsigned:ty, $signed:ty, $float:ty) => {{
+                // SAFETY: in bounds, aligned, and of the piece's width.
+                let word = unsafe { <$atomic>::from_ptr(word.cast()) };
+                let operand = operand as $unsigned;
+                let apply = |change: &dyn Fn($unsigned) -> $unsigned| word.update(SeqCst, SeqCst, change);
+                let old = match (update, arithmetic) {
+                    (Update::Load, _) => word.load(SeqCst),
+                    (Update::Swap, _) => word.swap(operand, SeqCst),
+                    (Update::CompareSwap, _) => word
+                        .compare_exchange(expected as $unsigned, operand, SeqCst, SeqCst)
+                        .unwrap_or_else(|old| old),
+                    (Update::Add, Arithmetic::Float) => {
+                        apply(&|old| (<$float>::from_bits(old) + <$float>::from_bits(operand)).to_bits())
+                    }
+                    (Update::Add, _) => word.fetch_add(operand, SeqCst),
+                    (Update::Min, Arithmetic::Signed) => {
+                        apply(&|old| (old as $signed).min(operand as $signed) as $unsigned)
+                    }
+                    (Update::Max, Arithmetic::Signed) => {
+                        apply(&|old| (old as $signed).max(operand as $signed) as $unsigned)
+                    }
+                    (Update::Min, _) => word.fetch_min(operand, SeqCst),
+                    (Update::Max, _) => word.fetch_max(operand, SeqCst),
+                    (Update::And, _) => word.fetch_and(operand, SeqCst),
+                    (Update::Or, _) => word.fetch_or(operand, SeqCst),
+                    (Update::Xor, _) => word.fetch_xor(operand, SeqCst),
+                };
+                Some(u64::from(old))
+            }};
+        }
+        match self.width {
+            8 => update!(AtomicU64, u64, i64, f64),
+            4 => update!(AtomicU32, u32, i32, f32),
+            _ => None,
+        }
+    }
+
+    /// The first byte, for a change of phase.
+    pub fn start(&self) -> *mut u8 {
+        self.start.as_ptr()
+    }
+}
+
+impl Drop for Piece {
+    fn drop(&mut self) {
+        // SAFETY: allocated with this layout.
+        unsafe { alloc::dealloc(self.start.as_ptr(), self.layout) }
+    }
+}
+
+/// Copies with the C library's assembly, out of the compiler's sight. Returns false, having done
+/// nothing, for a few words, which must not tear, and on processors for which this is not written.
+///
+/// # Safety
+/// Both are valid for `len` bytes, and apart.
+#[inline(always)]
+unsafe fn opaque_copy(to: *mut u8, from: *const u8, len: usize, width: usize) -> bool {
+    #[cfg(target_arch = "x86_64")]
+    if len > 4 * width {
+        unsafe extern "C" {
+            fn memcpy(
+                to: *mut std::ffi::c_void,
+                from: *const std::ffi::c_void,
+                len: usize,
+            ) -> *mut std::ffi::c_void;
+        }
+        // SAFETY: a call by the C convention, with arguments that the caller answers for.
+        unsafe {
+            std::arch::asm!("call {}", in(reg) memcpy as *const (), in("rdi") to, in("rsi") from, in("rdx") len, clobber_abi("C"));
+        }
+        return true;
+    }
+    _ = (to, from, len, width);
+    false
+}

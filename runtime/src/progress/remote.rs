@@ -1,0 +1,82 @@
+//! The waiting that one-sided accesses to other nodes need.
+
+use super::{Actor, Address, is_in_handler};
+use crate::network::{Head, PostHead, Remote, no_such_semaphore};
+use crate::node::SemaphoreId;
+use crate::span::Source;
+use std::fmt::Display;
+use std::sync::atomic::{Ordering::SeqCst, fence};
+use std::task::Poll;
+
+impl Actor {
+    /// Sends an access, first waiting for earlier ones if many are on their way. See `Network::access`.
+    #[inline]
+    pub fn access(
+        &self,
+        what: &dyn Display,
+        to: Remote,
+        record: (&impl Head, &[Source<'_>]),
+        signal: Option<PostHead>,
+        reply_len: usize,
+    ) {
+        let (network, route, may_wait) = (self.runtime.network(), (self.rank(), to), !is_in_handler());
+        self.wait(what, || {
+            if network.access(route, record, signal, reply_len, may_wait) {
+                Poll::Ready(())
+            } else {
+                Poll::Pending
+            }
+        });
+    }
+
+    /// Returns once every access that this image has made has been carried out.
+    #[inline(always)]
+    pub fn quiet(&self, what: &dyn Display) {
+        if self.runtime.network.as_ref().is_some_and(|network| network.has_unconfirmed()) {
+            self.await_confirmation(what);
+        }
+    }
+
+    #[inline(never)]
+    fn await_confirmation(&self, what: &dyn Display) {
+        let network = self.runtime.network();
+        let mut marks = network.ask_confirmation(self.rank());
+        self.wait(what, || {
+            while marks.pop_if(|mark| network.is_confirmed(mark)).is_some() {}
+            if marks.is_empty() { Poll::Ready(()) } else { Poll::Pending }
+        });
+        fence(SeqCst);
+    }
+
+    /// A post by this image. Ends the job unless the semaphore could take it.
+    #[inline(always)]
+    pub fn signal(&self, what: &dyn Display, id: SemaphoreId, count: u32) -> PostHead {
+        if id.is_boolean != 0 && count > 1 {
+            self.misuse(what, format_args!("a boolean semaphore cannot take a post of {count}"));
+        }
+        if id.owner as usize >= self.runtime.size() {
+            self.no_such_semaphore(what, id);
+        }
+        PostHead { id, count, from: self.rank() as u32 }
+    }
+
+    #[inline(always)]
+    pub fn post_signal(&self, what: &dyn Display, signal: PostHead) {
+        let PostHead { id, count, .. } = signal;
+        match self.runtime.address_of(id.owner as usize) {
+            Address::Remote(to) => self.access(what, to, (&signal, &[]), None, 0),
+            Address::Local(image) => {
+                let Some(counter) = self.runtime.exposed.counters[image].find(id) else {
+                    self.no_such_semaphore(what, id)
+                };
+                counter.post(count, id.is_boolean != 0);
+                self.waiters().bells.ring(&[image]);
+            }
+        }
+    }
+
+    #[cold]
+    fn no_such_semaphore(&self, what: &dyn Display, id: SemaphoreId) -> ! {
+        self.waiters().fail(no_such_semaphore(id, &format_args!("image {}: {what}", self.rank())))
+    }
+}

@@ -1,0 +1,126 @@
+//! Semaphores: any image posts, and the owner waits.
+#![allow(unsafe_code)]
+
+use crate::call::Site;
+use crate::image::Image;
+use crate::node::{Counter, SemaphoreId};
+use crate::progress::{Actor, Handle, Uncounted};
+use crate::sync::Ordering::Relaxed;
+use crate::team::Messenger;
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::task::Poll;
+
+/// What values a semaphore takes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum SemaphoreKind {
+    /// Posts add up.
+    #[default]
+    Counting,
+    /// Zero or one. A post to one that is set changes nothing.
+    Boolean,
+}
+
+/// How a semaphore will be used.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SemaphoreOptions {
+    /// What values it takes.
+    pub kind: SemaphoreKind,
+    /// A hint that only one image will post. It is ignored.
+    pub single_producer: bool,
+    /// A hint that only one thread will wait. It is ignored.
+    pub single_consumer: bool,
+}
+
+/// A semaphore, as its owner holds it. Others post to it through its [`SemaphoreId`].
+///
+/// A wait sees all that the images whose posts it takes did before them. Dropping it is not
+/// collective; a post that arrives after that ends the job.
+pub struct Semaphore {
+    registration: Arc<Registration>,
+    uncounted: Uncounted,
+}
+
+struct Registration {
+    actor: Actor,
+    id: SemaphoreId,
+    counter: Arc<Counter>,
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        self.actor.runtime.exposed.counters[self.actor.image].close(self.id);
+    }
+}
+
+/// Semaphores.
+impl Image {
+    /// A new semaphore of value zero, which this image owns. Not collective.
+    pub fn semaphore(&self, options: SemaphoreOptions) -> Semaphore {
+        let exposed = &self.actor.runtime.exposed;
+        exposed.is_used.store(true, Relaxed);
+        let (id, counter) =
+            exposed.counters[self.actor.image].open(self.rank(), options.kind == SemaphoreKind::Boolean);
+        Semaphore {
+            registration: Arc::new(Registration { actor: self.actor.clone(), id, counter }),
+            uncounted: PhantomData,
+        }
+    }
+}
+
+/// Semaphores.
+impl Messenger {
+    /// Adds `count` to a semaphore of any image, with no help from that image. Not collective.
+    ///
+    /// It lands after this image's earlier puts and atomics to that image.
+    #[track_caller]
+    pub fn post(&self, semaphore: SemaphoreId, count: u32) {
+        let what = Site::of("post");
+        self.actor.post_signal(&what, self.actor.signal(&what, semaphore, count));
+    }
+}
+
+impl Semaphore {
+    /// What other images need in order to post. Not collective.
+    pub fn id(&self) -> SemaphoreId {
+        self.registration.id
+    }
+
+    /// A handle through which any thread of this image can wait. Not collective.
+    pub fn handle(&self) -> Handle<Self> {
+        let twin = Self { registration: self.registration.clone(), uncounted: PhantomData };
+        // SAFETY: the rest of a semaphore is `Sync`.
+        unsafe { Handle::new(&self.registration.actor, twin) }
+    }
+
+    /// Waits until the value is at least `count`, and subtracts that. Not collective.
+    #[track_caller]
+    pub fn wait(&self, count: u32) {
+        let (what, actor) = (Site::of("wait for a semaphore"), &self.registration.actor);
+        self.check(&what, count);
+        actor.wait(&what, || if self.take(count) { Poll::Ready(()) } else { Poll::Pending });
+    }
+
+    /// As [`Self::wait`] if that would return at once. Otherwise takes nothing. Not collective.
+    #[track_caller]
+    #[must_use]
+    pub fn try_wait(&self, count: u32) -> bool {
+        self.check(&Site::of("try_wait"), count);
+        self.take(count) || {
+            self.registration.actor.idle();
+            false
+        }
+    }
+
+    #[inline(always)]
+    fn take(&self, count: u32) -> bool {
+        self.registration.counter.try_take(count, self.id().is_boolean != 0)
+    }
+
+    #[inline(always)]
+    fn check(&self, what: &Site, count: u32) {
+        if self.id().is_boolean != 0 && count > 1 {
+            self.registration.actor.misuse(what, format_args!("a boolean semaphore never reaches {count}"));
+        }
+    }
+}
