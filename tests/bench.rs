@@ -194,6 +194,71 @@ fn multisend_reports_a_rate_for_every_variant_thread_count_and_size() {
 }
 
 #[test]
+fn collectives_take_each_buffer_from_the_place_asked_for() {
+    let work = "collectives --threads-per-node 2 --sections E --max-bytes 8 --calls 2 --iterations 0";
+    for (options, places) in [
+        ("--source out", "sources in private memory, destinations in a symmetric array"),
+        ("--source in --destination out", "sources in a symmetric array, destinations in private memory"),
+    ] {
+        let (table, _) = succeed(&format!("{work} {options}"));
+        assert!(table.contains(places) && table.contains("PASS"), "{table}");
+    }
+}
+
+#[test]
+fn yardstick_times_the_one_sided_cases() {
+    let layout =
+        if cfg!(feature = "mpi") { "--nodes 2 --threads-per-node 1" } else { "--threads-per-node 2" };
+    for layout in ["--threads-per-node 3", layout] {
+        let arguments = format!("yardstick signal_ping_pong random_updates --max-bytes 64 {layout}");
+        let rows = csv_rows(&arguments, "case,bytes,ns");
+        let cells: Vec<_> = rows.iter().map(|row| row[..2].join(",")).collect();
+        assert_eq!(cells, ["signal_ping_pong,8", "signal_ping_pong,64", "random_updates,8"], "{layout}");
+        assert!(rows.iter().all(|row| is_time(&row[2])), "{layout}: {rows:?}");
+    }
+}
+
+#[test]
+fn semaphores_time_every_ping_pong_and_flood() {
+    let mut expected = Vec::from(
+        ["ping_pong,post,0,1", "flood,post,0,1", "ping_pong,post_n,0,100", "flood,post_n,0,100"]
+            .map(String::from),
+    );
+    let puts = ["put_signal", "put_signal_async", "put_flag", "put_async_flag"];
+    for (traffic, puts) in [("ping_pong", &puts[..]), ("flood", &puts[..2])] {
+        for put in puts {
+            expected.extend((0..=16).map(|power| format!("{traffic},{put},{},1", 1 << power)));
+        }
+    }
+    let layout =
+        if cfg!(feature = "mpi") { "--nodes 2 --threads-per-node 1" } else { "--threads-per-node 2" };
+    let header = "traffic,method,bytes,count,iterations,total_seconds,mean_us,mib_per_second";
+    for layout in ["--threads-per-node 4", layout] {
+        let rows = csv_rows(&format!("semaphores --iterations 3 --max-bytes 70000 {layout}"), header);
+        assert_eq!(rows.iter().map(|row| row[..4].join(",")).collect::<Vec<_>>(), expected, "{layout}");
+        assert!(rows.iter().all(|row| is_time(&row[6]) && row[7].is_empty() == (row[2] == "0")), "{rows:?}");
+    }
+}
+
+#[test]
+fn semaphores_run_only_what_is_selected() {
+    let count = |options: &str| {
+        let (table, _) =
+            succeed(&format!("semaphores --threads-per-node 2 --iterations 3 --max-bytes 1 {options}"));
+        ["PASS", "\nping_pong", "\nflood"].map(|word| table.matches(word).count())
+    };
+    assert_eq!(count("--content sync"), [9, 2, 2]);
+    assert_eq!(count("--no-checks --traffic flood"), [0, 0, 4]);
+    assert_eq!(count("--no-checks --no-warm-up --signal flag"), [0, 2, 0]);
+}
+
+#[test]
+fn semaphores_refuse_an_image_without_a_partner() {
+    let outcome = run("semaphores --threads-per-node 3");
+    assert!(outcome.status == Some(1) && outcome.stderr.contains("an even number of images"), "{outcome:#?}");
+}
+
+#[test]
 fn a_soak_lasts_its_duration_and_prints_its_figures_once() {
     let start = Instant::now();
     let (table, _) = succeed("multisend one_waits_all --threads-per-node 3 --max-bytes 8 --duration 300ms");
@@ -228,6 +293,7 @@ fn bad_arguments_are_refused_once_before_any_launch() {
         ("barrier --pollers -1", "a whole number from 0 to 1024"),
         ("multisend --threads 2,0", "a whole number from 1 to 1024"),
         ("multisend --duration -1", "a time such as"),
+        ("semaphores --count 65536", "a whole number from 1 to 65535"),
         ("yardstick allreduce", "possible values: barrier, broadcast"),
     ] {
         let Outcome { status, stderr, .. } = run(&format!("{arguments} --nodes 2"));

@@ -3,11 +3,16 @@
 use std::ops::{Deref, DerefMut};
 
 use anyhow::{Context, Result};
-use parweave::Pod;
+use parweave::{Pod, Shared, Team};
 
 use super::units::format_bytes;
 
 const PAGE_BYTES: usize = 4096;
+
+/// A symmetric array whose pieces each start on a page. Collective.
+pub fn allocate_pages<T: Pod + Send + Sync>(team: &Team, len: usize) -> Result<Shared<T>> {
+    Ok(team.allocate_aligned(len, PAGE_BYTES)?)
+}
 
 pub struct PageAligned<T> {
     storage: Vec<T>,
@@ -19,7 +24,7 @@ impl<T: Pod> PageAligned<T> {
     pub fn zeroed(len: usize) -> Result<Self> {
         let mut storage = Vec::<T>::new();
         storage
-            .try_reserve_exact(len + PAGE_BYTES / size_of::<T>())
+            .try_reserve_exact(len.saturating_add(PAGE_BYTES / size_of::<T>()))
             .with_context(|| format!("cannot allocate a buffer of {}", format_bytes(len * size_of::<T>())))?;
         let start = storage.as_ptr().align_offset(PAGE_BYTES);
         // Hidden from the optimiser, which would otherwise ask for untouched zero pages.

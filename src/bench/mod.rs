@@ -7,6 +7,8 @@ mod harness;
 mod multisend;
 mod operation;
 mod pattern;
+mod semaphores;
+mod signals;
 mod straggler;
 mod touch;
 mod units;
@@ -26,6 +28,8 @@ pub enum Suite {
     Barrier(barrier::Barrier),
     /// Check and time many threads of one image sending at once
     Multisend(multisend::Multisend),
+    /// Check and time semaphores and signalling puts
+    Semaphores(semaphores::Semaphores),
     /// Time the fixed work on which parweave is compared with MPI
     Yardstick(yardstick::Yardstick),
 }
@@ -46,6 +50,7 @@ impl Suite {
             Self::Collectives(suite) => suite,
             Self::Barrier(suite) => suite,
             Self::Multisend(suite) => suite,
+            Self::Semaphores(suite) => suite,
             Self::Yardstick(suite) => suite,
         }
     }

@@ -14,6 +14,13 @@ pub trait Element: parweave::Pod + PartialEq + Display {
     fn from_count(count: u64) -> Self;
 }
 
+impl Element for u8 {
+    fn from_count(count: u64) -> Self {
+        // Folded, so that a block of bytes that lands a multiple of 256 away is still wrong.
+        (count ^ (count >> 8) ^ (count >> 16)) as u8
+    }
+}
+
 impl Element for u32 {
     fn from_count(count: u64) -> Self {
         count as u32

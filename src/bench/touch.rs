@@ -21,3 +21,9 @@ pub fn produce(source: &mut [f64], step: usize) {
 pub fn consume(result: &[f64]) {
     black_box(result.iter().step_by(WORDS_PER_LINE).fold(0, |seen, word| seen ^ word.to_bits()));
 }
+
+/// [`consume`] for a result of `len` words that is not a slice.
+#[inline(always)]
+pub fn consume_words(len: usize, load: impl Fn(usize) -> u64) {
+    black_box((0..len).step_by(WORDS_PER_LINE).fold(0, |seen, index| seen ^ load(index)));
+}

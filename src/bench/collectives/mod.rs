@@ -2,6 +2,7 @@
 
 mod plan;
 mod section;
+mod storage;
 mod table;
 mod trial;
 
@@ -13,6 +14,7 @@ use super::operation::{Call, Operation};
 use super::units::{format_bytes, format_count, parse_bytes, parse_count};
 use plan::{ELEMENT_BYTES, Plan, parse_growth};
 use section::{Section, Sections};
+use storage::{Place, Storage};
 use trial::{Buffers, Trial};
 
 const ROOT: usize = 0;
@@ -51,6 +53,14 @@ pub struct Collectives {
     #[arg(long, value_name = "N", value_parser = parse_count::<0>, allow_negative_numbers = true)]
     iterations: Option<u32>,
 
+    /// Whether the sources are in the segment
+    #[arg(long, value_name = "PLACE", value_enum, default_value_t = Place::In)]
+    source: Place,
+
+    /// Whether the destinations are in the segment
+    #[arg(long, value_name = "PLACE", value_enum, default_value_t = Place::In)]
+    destination: Place,
+
     /// Show every size in a table of several sections, not only the first, middle and last
     #[arg(long)]
     all_sizes: bool,
@@ -85,8 +95,12 @@ impl Benchmark for Collectives {
     fn run(&self, harness: &mut Harness) -> Result<()> {
         let image = harness.image;
         let plan = self.plan(harness)?;
-        let mut buffers = harness.agree(Buffers::new(plan.buffer_len(image.size())))?;
+        let storage = |place| Storage::new(image.world(), place, plan.buffer_len(image.size()));
+        let mut sources = harness.agree(storage(self.source))?;
+        let mut results = harness.agree(storage(self.destination))?;
         harness.report.table_line(plan);
+        let (source, destination) = (self.source.description(), self.destination.description());
+        harness.report.table_line(format_args!("sources {source}, destinations {destination}"));
         if plan.iterations > 0 {
             let calls = format_count(plan.iterations, "call");
             harness.report.table_line(format_args!("microseconds per call, serial/overlapped, over {calls}"));
@@ -94,7 +108,11 @@ impl Benchmark for Collectives {
         }
         harness.report.expect_steps(self.sections.0.len() * plan.block_lens().len());
         for &section in &self.sections.0 {
-            let rows = run_section(harness, &plan, section, &mut buffers)?;
+            let rows = sources.lend(|sources| {
+                results.lend(|results| {
+                    run_section(harness, &plan, section, &mut Buffers::new(section, sources, results))
+                })
+            })?;
             harness.report.table_line(format_args!("{:9}  PASS", section.to_string()));
             for (_, row) in rows.iter().enumerate().filter(|&(index, _)| self.shows_row(index, rows.len())) {
                 harness.report.table_line(row);

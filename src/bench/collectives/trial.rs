@@ -5,7 +5,6 @@ use parweave::{Entry, Exit, Image, Team};
 
 use super::plan::Plan;
 use super::section::Section;
-use crate::bench::buffer::PageAligned;
 use crate::bench::harness::{Harness, slowest_seconds};
 use crate::bench::operation::Call;
 use crate::bench::pattern::Pattern;
@@ -19,10 +18,10 @@ pub struct Times {
 }
 
 /// One image's buffers, from which each call in a batch gets a part of its own.
-pub struct Buffers {
-    sources: PageAligned<u32>,
-    results: PageAligned<u32>,
-    slots_prepared: u64,
+pub struct Buffers<'a> {
+    sources: &'a mut [u32],
+    results: &'a mut [u32],
+    next_serial: u64,
 }
 
 /// One call's buffers, and the data that belongs in them.
@@ -32,16 +31,17 @@ struct Slot<'a> {
     result: &'a mut [u32],
 }
 
-impl Buffers {
-    pub fn new(len: usize) -> Result<Self> {
-        Ok(Self { sources: PageAligned::zeroed(len)?, results: PageAligned::zeroed(len)?, slots_prepared: 0 })
+impl<'a> Buffers<'a> {
+    pub fn new(section: Section, sources: &'a mut [u32], results: &'a mut [u32]) -> Self {
+        // Each section has its own range of serials, so that none repeats the data of another.
+        Self { sources, results, next_serial: u64::from(section.letter()) << 56 }
     }
 
     /// Sets up `count` calls, with data that no earlier call had.
     fn prepare(&mut self, call: Call, count: u32) -> Vec<Slot<'_>> {
         let (mut sources, mut results) = (&mut self.sources[..], &mut self.results[..]);
-        let serials = self.slots_prepared..self.slots_prepared + u64::from(count);
-        self.slots_prepared = serials.end;
+        let serials = self.next_serial..self.next_serial + u64::from(count);
+        self.next_serial = serials.end;
         let slots = serials.map(|serial| {
             let source = sources.split_off_mut(..call.source_len()).expect("the plan sized the buffers");
             let result = results.split_off_mut(..call.result_len()).expect("the plan sized the buffers");
@@ -150,7 +150,8 @@ mod tests {
         let outcomes = parweave::Config::default().threads_per_node(2).run(|image| {
             let (team, section) = (image.world(), Sections::parse("E").unwrap().0[0]);
             let trial = Trial { image, section, team, call: Call::new(team, Operation::Gather, 4, 0) };
-            let mut buffers = Buffers::new(3 * 8).unwrap();
+            let (mut sources, mut results) = ([0; 3 * 8], [0; 3 * 8]);
+            let mut buffers = Buffers::new(section, &mut sources, &mut results);
             let mut slots = buffers.prepare(trial.call, 3);
             trial.overlap(&mut slots);
             trial.check(&slots, "overlapped").unwrap();

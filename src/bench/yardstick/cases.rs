@@ -5,7 +5,7 @@ use parweave::{Handle, Image, Messenger, Team};
 
 use super::messages::Traffic;
 use super::pair::Pair;
-use super::{active, step_ns};
+use super::{active, signalling, step_ns, updates};
 use crate::bench::buffer::PageAligned;
 use crate::bench::operation::{Call, Operation};
 use crate::bench::pattern::Pattern;
@@ -21,11 +21,13 @@ pub struct Case {
     pub sizes: &'static [usize],
     /// How many times the size each buffer must hold, given the number of images.
     pub buffer_blocks: fn(images: usize) -> usize,
+    /// How many times the size the case allocates in a symmetric array, while it runs.
+    pub array_blocks: usize,
     pub least_images: usize,
-    /// Whether the MPI peer has this case. Others run only when they are named.
-    pub has_peer: bool,
+    /// True for the cases of `mpi_peer.c`. Others run only when they are named.
+    pub runs_by_default: bool,
     /// The nanoseconds of one operation. Collective.
-    pub time: fn(&mut Work, bytes: usize) -> f64,
+    pub time: fn(&mut Work, bytes: usize) -> Result<f64>,
     /// Moves known data the way that a step does, and checks it. Collective, and never timed.
     pub check: fn(&mut Work, bytes: usize) -> Result<()>,
 }
@@ -37,9 +39,10 @@ macro_rules! collective {
             name: $operation.name(),
             sizes: SIZES,
             buffer_blocks: |images| images,
+            array_blocks: 0,
             least_images: 1,
-            has_peer: true,
-            time: |work, bytes| step_ns(work.world, |step| work.collective_step($operation, bytes, step)),
+            runs_by_default: true,
+            time: |work, bytes| Ok(step_ns(work.world, |step| work.collective_step($operation, bytes, step))),
             check: |work, bytes| work.check_collective($operation, bytes),
         }
     };
@@ -51,11 +54,12 @@ macro_rules! messages {
             name: $traffic.name(),
             sizes: $sizes,
             buffer_blocks: |_| $traffic.messages_per_step(),
+            array_blocks: 0,
             least_images: 2,
-            has_peer: true,
+            runs_by_default: true,
             time: |work, bytes| {
-                step_ns(work.world, |step| work.message_step($traffic, bytes, step))
-                    / $traffic.messages_per_step() as f64
+                let ns = step_ns(work.world, |step| work.message_step($traffic, bytes, step));
+                Ok(ns / $traffic.messages_per_step() as f64)
             },
             check: |work, bytes| work.check_messages($traffic, bytes),
         }
@@ -67,9 +71,10 @@ pub const CASES: &[Case] = &[
         name: "barrier",
         sizes: &[0],
         buffer_blocks: |_| 0,
+        array_blocks: 0,
         least_images: 1,
-        has_peer: true,
-        time: |work, _| step_ns(work.world, |_| work.world.barrier()),
+        runs_by_default: true,
+        time: |work, _| Ok(step_ns(work.world, |_| work.world.barrier())),
         check: |work, _| work.check_barrier(),
     },
     collective!(Operation::Broadcast),
@@ -85,16 +90,37 @@ pub const CASES: &[Case] = &[
         name: "active_ping_pong",
         sizes: &[8],
         buffer_blocks: |_| 0,
+        array_blocks: 0,
         least_images: 2,
-        has_peer: false,
-        time: |work, _| active::one_way_ns(work.image),
+        runs_by_default: false,
+        time: |work, _| Ok(active::one_way_ns(work.image)),
         check: |work, _| active::check(work.image),
+    },
+    Case {
+        name: "signal_ping_pong",
+        sizes: SIZES,
+        buffer_blocks: |_| 1,
+        array_blocks: 1,
+        least_images: 2,
+        runs_by_default: false,
+        time: signalling::one_way_ns,
+        check: signalling::check,
+    },
+    Case {
+        name: "random_updates",
+        sizes: &[8],
+        buffer_blocks: |_| 0,
+        array_blocks: updates::PIECE_LEN,
+        least_images: 1,
+        runs_by_default: false,
+        time: |work, _| updates::update_ns(work.world),
+        check: |work, _| updates::check(work.world),
     },
 ];
 
 /// What one image's steps work on.
 pub struct Work<'a> {
-    image: &'a Image,
+    pub image: &'a Image,
     pub world: &'a Team,
     pub handle: Handle<Messenger>,
     pub pair: Option<Pair>,

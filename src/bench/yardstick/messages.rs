@@ -10,7 +10,7 @@ use crate::bench::window::{self, Stream};
 
 const TAG: u32 = 0;
 /// Even, so that ping-pong is checked in both directions.
-const STEPS_CHECKED: usize = 4;
+pub const STEPS_CHECKED: usize = 4;
 
 #[derive(Clone, Copy)]
 pub enum Traffic {

@@ -1,12 +1,14 @@
 //! `parweave bench yardstick`: the work on which parweave is compared with MPI.
 //!
-//! The MPI peer does the same, step for step. A change to the steps, sizes or batching here makes the
-//! comparison meaningless unless the peer changes too.
+//! The peers in `benches/` do the same, step for step. A change to the steps, sizes or batching here makes the
+//! comparison meaningless unless the peers change too.
 
 mod active;
 mod cases;
 mod messages;
 mod pair;
+mod signalling;
+mod updates;
 
 use anyhow::{Result, ensure};
 use clap::builder::PossibleValuesParser;
@@ -23,7 +25,7 @@ const DEFAULT_EXCHANGE_BYTES: usize = 64 << 20;
 
 #[derive(clap::Args)]
 pub struct Yardstick {
-    /// The cases to run [default: all but active_ping_pong]
+    /// The cases to run [default: all but active_ping_pong, signal_ping_pong and random_updates]
     #[arg(value_name = "CASE", value_parser = PossibleValuesParser::new(CASES.iter().map(|case| case.name)))]
     cases: Vec<String>,
 
@@ -71,7 +73,7 @@ impl Benchmark for Yardstick {
         for Cell { case, bytes, .. } in cells {
             let (name, size) = (case.name, format_bytes(bytes));
             harness.report.begin_step(format_args!("{name} {size}"));
-            let ns = (case.time)(&mut work, bytes);
+            let ns = harness.agree((case.time)(&mut work, bytes))?;
             harness.agree((case.check)(&mut work, bytes))?;
             harness.report.record(&Timing { case: name, bytes, ns: round_to(ns, 1) });
             harness.report.table_line(format_args!("{name:16} {size:>8} {ns:12.1}"));
@@ -88,8 +90,9 @@ impl Yardstick {
             ensure!(world.size() >= *least_images, "{name} needs at least {least_images} images");
         }
         let budget = self.memory.per_image(world);
-        let (fitting, too_large): (Vec<_>, Vec<_>) =
-            self.cells(world.size()).partition(|cell| 2 * cell.buffer_bytes <= budget);
+        let (fitting, too_large): (Vec<_>, Vec<_>) = self
+            .cells(world.size())
+            .partition(|cell| 2 * cell.buffer_bytes + cell.bytes * cell.case.array_blocks <= budget);
         ensure!(!fitting.is_empty(), "no size fits in {} of memory for each image", format_bytes(budget));
         if let Some(bytes) = too_large.iter().map(|cell| cell.bytes).min() {
             harness
@@ -105,7 +108,7 @@ impl Yardstick {
 
     fn cells(&self, images: usize) -> impl Iterator<Item = Cell> {
         let max_bytes = self.max_bytes.unwrap_or((DEFAULT_EXCHANGE_BYTES / images / images).max(8));
-        let is_default = move |case: &Case| case.has_peer && images >= case.least_images;
+        let is_default = move |case: &Case| case.runs_by_default && images >= case.least_images;
         let is_wanted =
             move |case: &&Case| if self.cases.is_empty() { is_default(case) } else { self.names(case) };
         CASES.iter().filter(is_wanted).flat_map(move |case| {
