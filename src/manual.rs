@@ -15,3 +15,7 @@ mod errors {}
 #[cfg(doctest)]
 #[doc = include_str!("../docs/messages.md")]
 mod messages {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/memory.md")]
+mod memory {}

@@ -45,7 +45,7 @@ pub(crate) enum Pressure {
 }
 
 #[repr(C, align(128))]
-struct Slot {
+pub(super) struct Slot {
     stamp: AtomicU64,
     envelope: UnsafeCell<[u8; size_of::<Envelope>()]>,
     payload: UnsafeCell<[u8; SHORT_BYTES + SLOT_BYTES]>,

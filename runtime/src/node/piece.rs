@@ -6,12 +6,8 @@
 
 use crate::span::{Source, Target};
 use bytemuck::{CheckedBitPattern, NoUninit};
-use std::alloc::{self, Layout};
-use std::ptr::NonNull;
+use memmap2::{Advice, MmapOptions, MmapRaw};
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::*};
-
-/// Pieces start on a pair of cache lines of their own.
-const LEAST_ALIGNMENT: usize = 128;
 
 #[derive(Clone, Copy, PartialEq, Debug, NoUninit, CheckedBitPattern)]
 #[repr(u8)]
@@ -37,9 +33,10 @@ pub enum Arithmetic {
 }
 
 pub(crate) struct Piece {
-    start: NonNull<u8>,
+    /// Fresh pages: an allocator's may have been touched elsewhere, and it may not give them back.
+    _pages: MmapRaw,
+    start: *mut u8,
     len: usize,
-    layout: Layout,
     /// The bytes in one atomic access.
     width: usize,
 }
@@ -69,19 +66,22 @@ macro_rules! with_width {
 impl Piece {
     /// Zeroed by the calling thread, which places it in that thread's NUMA domain.
     pub fn new(len: usize, element_size: usize, alignment: usize) -> Option<Self> {
-        let layout = Layout::from_size_align(len.max(1), alignment.max(LEAST_ALIGNMENT)).ok()?.pad_to_align();
-        // SAFETY: the size is not zero.
-        let start = NonNull::new(unsafe { alloc::alloc(layout) })?;
-        // SAFETY: in bounds. The pointer is hidden so that this is not turned into a lazy `calloc`.
-        unsafe { std::hint::black_box(start).write_bytes(0, len) };
-        Some(Self { start, len, layout, width: 1 << element_size.trailing_zeros().min(3) })
+        let mut pages = MmapOptions::new().len(len.checked_add(alignment)?).map_anon().ok()?;
+        // Only a hint, which spares random accesses most misses in the TLB.
+        _ = pages.advise(Advice::HugePage);
+        let skipped = pages.as_ptr().align_offset(alignment);
+        pages[skipped..][..len].fill(0);
+        let pages = MmapRaw::from(pages);
+        let (start, width) =
+            (pages.as_mut_ptr().wrapping_add(skipped), 1 << element_size.trailing_zeros().min(3));
+        Some(Self { _pages: pages, start, len, width })
     }
 
     /// The address of `len` bytes at `offset`, if they are in the piece and are whole words.
     #[inline(always)]
     fn at(&self, offset: usize, len: usize) -> Option<*mut u8> {
         (offset.checked_add(len)? <= self.len && (offset | len) & (self.width - 1) == 0)
-            .then(|| self.start.as_ptr().wrapping_add(offset))
+            .then(|| self.start.wrapping_add(offset))
     }
 
     /// `None`, and nothing is written, if the bytes do not fit.
@@ -177,14 +177,7 @@ impl Piece {
 
     /// The first byte, for a change of phase.
     pub fn start(&self) -> *mut u8 {
-        self.start.as_ptr()
-    }
-}
-
-impl Drop for Piece {
-    fn drop(&mut self) {
-        // SAFETY: allocated with this layout.
-        unsafe { alloc::dealloc(self.start.as_ptr(), self.layout) }
+        self.start
     }
 }
 
