@@ -55,7 +55,7 @@ pub use error::{Error, ErrorKind};
 pub use image::Image;
 pub use job::run;
 pub use launch::{is_launched, launched_nodes};
-pub use memory::{At, Atomic, Compare, Integer, Number, OutOfMemory, Shared, Window};
+pub use memory::{At, Atomic, Compare, Integer, Number, OutOfMemory, Shared, Window, available_memory};
 #[cfg(feature = "mpi")]
 pub use mpi;
 pub use network::mpi_library;

@@ -4,10 +4,12 @@
 #![allow(unsafe_code)]
 
 mod atomic;
+mod room;
 mod transfer;
 mod window;
 
 pub use atomic::{Atomic, Compare, Integer, Number};
+pub use room::available_memory;
 pub use transfer::At;
 pub use window::Window;
 
@@ -134,17 +136,9 @@ impl Team {
             }
         }
         let pieces = (0..runtime.images()).map(|_| OnceLock::new()).collect();
-        (bytes_here < CHECKED_BYTES || memory_left().is_none_or(|left| bytes_here as u64 <= left))
+        (bytes_here < CHECKED_BYTES || available_memory().is_none_or(|left| bytes_here <= left))
             .then(|| Allocation { starts: starts.into(), pieces })
     }
-}
-
-/// The system promises more memory than it has, and kills a process that touches too much of it.
-fn memory_left() -> Option<u64> {
-    let mut system = sysinfo::System::new().ok()?;
-    system.refresh_memory();
-    let in_container = system.cgroup_limits().map(|limits| limits.total_memory.saturating_sub(limits.rss));
-    Some(system.available_memory().min(in_container.unwrap_or(u64::MAX)))
 }
 
 impl<T: Pod> Shared<T> {

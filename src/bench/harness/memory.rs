@@ -3,7 +3,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use parweave::{Min, Team};
-use sysinfo::{CGroupLimits, Pid, ProcessRefreshKind, ProcessesToUpdate, System};
+use sysinfo::System;
 
 use crate::bench::units::parse_bytes;
 
@@ -18,29 +18,12 @@ pub struct MemoryLimit {
 impl MemoryLimit {
     /// The bytes that each image may allocate: the same on all, so that all make one plan. Collective.
     pub fn per_image(&self, world: &Team) -> usize {
-        let per_host = self.memory_limit.or_else(|| Some(available_bytes()? / 2)).unwrap_or(usize::MAX);
+        let per_host =
+            self.memory_limit.or_else(|| Some(parweave::available_memory()? / 2)).unwrap_or(usize::MAX);
         let mut share = [(per_host / images_on_this_host(world)) as u64];
         world.reduce_all_in_place(&mut share, Min);
         share[0] as usize
     }
-}
-
-/// `None` if the system does not say, which leaves it to the allocator to refuse.
-fn available_bytes() -> Option<usize> {
-    let mut system = System::new().ok()?;
-    system.refresh_memory();
-    // A cgroup's use counts its page cache, which gives way to us; only its resident memory does not.
-    let in_cgroup =
-        own_cgroup(&mut system).map_or(u64::MAX, |limit| limit.total_memory.saturating_sub(limit.rss));
-    usize::try_from(system.available_memory().min(in_cgroup)).ok().filter(|&bytes| bytes > 0)
-}
-
-/// The limits that a container or a batch scheduler has put on this process.
-fn own_cgroup(system: &mut System) -> Option<CGroupLimits> {
-    let pid = Pid::from_u32(std::process::id());
-    let nothing_more = ProcessRefreshKind::nothing().without_tasks();
-    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, nothing_more);
-    system.process(pid)?.cgroup_limits()
 }
 
 fn images_on_this_host(world: &Team) -> usize {
