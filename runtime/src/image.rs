@@ -42,7 +42,7 @@ impl Image {
         &self.world
     }
 
-    /// The team of this node's images, whose calls never touch the network. Not collective.
+    /// The team of this node's images, whose collectives send nothing over the network. Not collective.
     #[inline]
     pub fn node_team(&self) -> &Team {
         &self.node_team

@@ -11,6 +11,17 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::task::Poll;
 
+/// A waiter fetches this much signalled data before it is there, and this much once it is.
+const LIKELY_BYTES: usize = 512;
+const PREFETCHED_BYTES: usize = 32 << 10;
+
+#[inline(always)]
+fn prefetch_all(address: usize, len: usize) {
+    (0..len)
+        .step_by(64)
+        .for_each(|at| crate::cache::prefetch(std::ptr::without_provenance(address.wrapping_add(at))));
+}
+
 /// What values a semaphore takes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum SemaphoreKind {
@@ -34,8 +45,9 @@ pub struct SemaphoreOptions {
 
 /// A semaphore, as its owner holds it. Others post to it through its [`SemaphoreId`].
 ///
-/// A wait sees all that the images whose posts it takes did before them. Dropping it is not
-/// collective; a post that arrives after that ends the job.
+/// A wait sees the earlier puts and atomics to this image of those whose posts it takes. Theirs to
+/// other images need a quiet before the post. Dropping it is not collective; a post that arrives
+/// after that ends the job.
 pub struct Semaphore {
     registration: Arc<Registration>,
     uncounted: Uncounted,
@@ -76,7 +88,7 @@ impl Messenger {
     #[track_caller]
     pub fn post(&self, semaphore: SemaphoreId, count: u32) {
         let what = Site::of("post");
-        self.actor.post_signal(&what, self.actor.signal(&what, semaphore, count));
+        self.actor.post_signal(&what, self.actor.signal(&what, semaphore, count), (0, 0));
     }
 }
 
@@ -98,13 +110,22 @@ impl Semaphore {
     pub fn wait(&self, count: u32) {
         let (what, actor) = (Site::of("wait for a semaphore"), &self.registration.actor);
         self.check(&what, count);
-        actor.wait(&what, || if self.take(count) { Poll::Ready(()) } else { Poll::Pending });
+        // Short data is likely to land where the last did. Fetching it with the post saves a crossing.
+        let (likely, len) = self.registration.counter.data();
+        let likely_len = if len <= LIKELY_BYTES { len } else { 0 };
+        actor.wait(&what, || {
+            prefetch_all(likely, likely_len);
+            if self.take(count) { Poll::Ready(()) } else { Poll::Pending }
+        });
+        let (address, len) = self.registration.counter.data();
+        prefetch_all(address, len.min(PREFETCHED_BYTES));
     }
 
     /// As [`Self::wait`] if that would return at once. Otherwise takes nothing. Not collective.
     #[track_caller]
     #[must_use]
     pub fn try_wait(&self, count: u32) -> bool {
+        self.registration.actor.check_not_in_handler();
         self.check(&Site::of("try_wait"), count);
         self.take(count) || {
             self.registration.actor.idle();

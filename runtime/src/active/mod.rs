@@ -10,9 +10,9 @@ use crate::collective::{Erased, NO_OPERATOR, Operation, Sum};
 use crate::envelope::{Class, Content, Envelope};
 use crate::image::Image;
 use crate::network::Fare;
-use crate::progress::{Actor, Handle, Service, Uncounted, as_handler, is_in_handler};
+use crate::progress::{Actor, Handle, Service, Uncounted, as_handler};
 use crate::span::Source;
-use crate::sync::{AtomicBool, Mutex, Ordering::Relaxed};
+use crate::sync::Mutex;
 use bytemuck::Pod;
 use handlers::Types;
 use std::fmt;
@@ -46,13 +46,8 @@ impl Image {
     ) -> R {
         let (start, end) = (Call::bare(Kind::Serve), Call::bare(Kind::Quiesce));
         let start = Call { count: handlers.fingerprint() as usize, ..start };
-        let (state, is_lent) = (Mutex::new(&mut *state), AtomicBool::new(false));
-        let port = Port {
-            actor: &self.actor,
-            context: self.actor.next_service(),
-            types: &handlers.types,
-            is_lent: &is_lent,
-        };
+        let state = Mutex::new(&mut *state);
+        let port = Port { actor: &self.actor, context: self.actor.next_service(), types: &handlers.types };
         let active = Active { port, state: &state, uncounted: PhantomData };
         self.actor.with_service(&Serving { port, state: &state, handlers: &handlers }, || {
             // Nobody sends before everyone can handle.
@@ -100,8 +95,6 @@ struct Port<'a> {
     actor: &'a Actor,
     context: u64,
     types: &'a [Types],
-    /// Whether `with_state` is running, perhaps with rayon's workers inside.
-    is_lent: &'a AtomicBool,
 }
 
 impl Port<'_> {
@@ -137,8 +130,7 @@ impl Port<'_> {
             element: 0,
         };
         let (to, pieces) = (runtime.address_of(to), [data, Source::of(std::slice::from_ref(&argument))]);
-        // A thread that waited now could be waiting for the state that it, or its parent, holds.
-        let may_wait = !is_in_handler() && !self.is_lent.load(Relaxed);
+        let may_wait = actor.may_wait();
         let fare = if may_wait { Fare::Paid(Class::Active) } else { Fare::Owed(Class::Active) };
         if may_wait && actor.has_backlog() {
             // Replies never wait for room, so it is the requests that must.
@@ -208,12 +200,7 @@ impl<'a, S: Send> Active<'a, S> {
 
     /// Runs `body` on the state while no handler runs. It may do what a handler may. Not collective.
     pub fn with_state<R>(&self, body: impl FnOnce(&mut S) -> R) -> R {
-        let result = self.lock_state(|state| {
-            self.port.is_lent.store(true, Relaxed);
-            let result = body(state);
-            self.port.is_lent.store(false, Relaxed);
-            result
-        });
+        let result = self.lock_state(|state| self.port.actor.lending_state(|| body(state)));
         self.port.actor.note_change();
         result
     }

@@ -116,6 +116,7 @@ impl<T: Number> Window<'_, T> {
     /// As [`Self::wait_until`] if the comparison holds now, and otherwise `None`. Not collective.
     #[track_caller]
     pub fn test(&self, index: usize, compare: Compare, value: T) -> Option<T> {
+        self.messenger.actor.check_not_in_handler();
         let element = self.atomic(self.messenger.rank(), index).load();
         compare.holds(element, value).then_some(element).or_else(|| {
             self.messenger.actor.idle();
@@ -126,8 +127,8 @@ impl<T: Number> Window<'_, T> {
 
 /// One element of a symmetric array. None of its calls is collective.
 ///
-/// They are atomic among all images, on any node, and land after this image's earlier puts and atomics
-/// to the same image. Those that return nothing do not wait for another node: they are packed, and
+/// They are atomic among all images, on any node, and those that write land after this image's earlier
+/// puts and atomics to the same image. Those that return nothing do not wait for another node: they are packed, and
 /// have landed by the next [`quiet`](crate::Image::quiet) or barrier.
 pub struct Atomic<'a, T> {
     actor: &'a Actor,

@@ -16,7 +16,7 @@ pub use window::Window;
 use crate::call::{Call, Element, Kind, Site, mix};
 use crate::collective::{NO_OPERATOR, Operation};
 use crate::image::Image;
-use crate::node::{Allocation, Piece};
+use crate::node::{Allocation, Piece, measure_is_far};
 use crate::sync::Ordering::Relaxed;
 use crate::team::Team;
 use crate::wait::unwinding_cause;
@@ -103,25 +103,40 @@ impl Team {
 
         // The first member of a node decides for it, before any has touched memory.
         let plan = || team.plan(&lens, size_of::<T>()).map(Arc::new);
-        let allocation =
-            runtime.exposed.arrays.lock().entry(id).or_insert_with(plan).clone().filter(|allocation| {
-                let piece = len
-                    .checked_mul(size_of::<T>())
-                    .and_then(|bytes| Piece::new(bytes, size_of::<T>(), alignment.max(align_of::<T>())));
-                piece.is_some_and(|piece| allocation.pieces[self.actor.image].set(piece).is_ok())
-            });
+        let allocation = runtime.exposed.arrays.lock().entry(id).or_insert_with(plan).clone();
+        let allocation = allocation.filter(|allocation| {
+            let piece = len
+                .checked_mul(size_of::<T>())
+                .and_then(|bytes| Piece::new(bytes, size_of::<T>(), alignment.max(align_of::<T>())));
+            piece.is_some_and(|piece| allocation.pieces[self.actor.image].set(Arc::new(piece)).is_ok())
+        });
         let mut first_failed = [if allocation.is_some() { usize::MAX } else { self.rank() }];
         team.reduce_all_in_place(&mut first_failed, crate::collective::Min);
         match allocation.filter(|_| first_failed == [usize::MAX]) {
             Some(allocation) => {
                 let birth = Call { count: number, ..Call::bare(Kind::Free) };
-                Ok(Shared { window: Window::new(self.duplicate(), id, allocation), team, birth })
+                Ok(Shared {
+                    window: Window::new(self.duplicate(), id, allocation, team.is_far(&call)),
+                    team,
+                    birth,
+                })
             }
             None => {
                 runtime.exposed.arrays.lock().remove(&id);
                 Err(OutOfMemory { rank: first_failed[0] })
             }
         }
+    }
+
+    /// Whether this node's members share no cache. Collective, and part of `call`.
+    fn is_far(&self, call: &Call) -> bool {
+        let mut is_far = false;
+        let measure = self.own.member.ticket().run(async |member| {
+            let is_measurable = member.seat.members() > 1 && !self.actor.waiters().crowded;
+            is_far = is_measurable && measure_is_far(&mut member.seat).await;
+        });
+        self.actor.block_on(call, measure);
+        is_far
     }
 
     /// This node's part of an array with these pieces, if there is room for it.

@@ -191,17 +191,20 @@ impl<'a, T: Pod> Window<'a, T> {
     #[inline(always)]
     fn write(&self, what: &Site, data: &[T], rank: usize, at: At<'_>, signal: Option<PostHead>) {
         let (actor, bytes) = (&self.messenger.actor, Source::of(data));
+        let mut landed = (0, 0);
         match self.checked_owner(what, rank, at, data.len()) {
             Owner::Remote(to) if !bytes.is_empty() => return self.write_remote(what, data, to, at, signal),
             Owner::Remote(_) => {}
             Owner::Local(piece, image) => {
+                let streams = self.is_far && image != actor.image;
                 at.for_each_run(data.len(), size_of::<T>(), |offset, run| {
-                    piece.write(offset, bytes.slice(run)).expect(CHECKED)
+                    landed = (piece.start().addr() + offset, run.len());
+                    piece.write(offset, bytes.slice(run), streams).expect(CHECKED);
                 });
                 actor.waiters().bells.ring(&[image]);
             }
         }
-        signal.into_iter().for_each(|signal| actor.post_signal(what, signal));
+        signal.into_iter().for_each(|signal| actor.post_signal(what, signal, landed));
     }
 
     #[inline(never)]

@@ -15,13 +15,17 @@ use std::sync::Arc;
 ///
 /// A `rank` is in the array's team, and an index counts from the start of that rank's piece. One out of
 /// range ends the job, before anything is written. Accesses that race are no undefined behaviour,
-/// but only atomics are sure to see whole values.
+/// but only an atomic that races with atomics is sure to see a whole value.
 pub struct Window<'a, T> {
     pub(super) messenger: Messenger,
     pub(super) id: u64,
     allocation: Arc<Allocation>,
+    /// This member's piece and its length, at hand because loops read it an element at a time.
+    own: (Arc<Piece>, usize),
     /// Whether pieces may be lent out as slices.
     pub(super) is_shut: bool,
+    /// Whether the node's images shared no cache when the array was made.
+    pub(super) is_far: bool,
     array: PhantomData<&'a fn(T) -> T>,
 }
 
@@ -33,15 +37,18 @@ pub(super) enum Owner<'a> {
 }
 
 impl<T: Pod> Window<'_, T> {
-    pub(super) fn new(messenger: Messenger, id: u64, allocation: Arc<Allocation>) -> Self {
-        Self { messenger, id, allocation, is_shut: false, array: PhantomData }
+    pub(super) fn new(messenger: Messenger, id: u64, allocation: Arc<Allocation>, is_far: bool) -> Self {
+        let piece =
+            allocation.pieces[messenger.actor.image].get().expect("this member has made its piece").clone();
+        let own = (piece, allocation.starts[messenger.rank() + 1] - allocation.starts[messenger.rank()]);
+        Self { messenger, id, allocation, own, is_shut: false, is_far, array: PhantomData }
     }
 
     /// A handle through which any thread can access the array for this image. Not collective.
     pub fn handle(&self) -> Handle<Window<'_, T>> {
         let twin = Window {
             is_shut: self.is_shut,
-            ..Window::new(self.messenger.duplicate(), self.id, self.allocation.clone())
+            ..Window::new(self.messenger.duplicate(), self.id, self.allocation.clone(), self.is_far)
         };
         // SAFETY: the rest of a window is `Sync`.
         unsafe { Handle::new(&self.messenger.actor, twin) }
@@ -91,8 +98,11 @@ impl<T: Pod> Window<'_, T> {
     /// Finds a piece. Ends the job unless it has `end` elements; `None` stands for too many to count.
     #[inline(always)]
     pub(super) fn owner(&self, what: &Site, rank: usize, end: Option<usize>) -> Owner<'_> {
-        let (actor, len) = (&self.messenger.actor, self.piece_range(what, rank).len());
         self.check_open();
+        if rank == self.messenger.rank() && end.is_some_and(|end| end <= self.own.1) {
+            return Owner::Local(&self.own.0, self.messenger.actor.image);
+        }
+        let (actor, len) = (&self.messenger.actor, self.piece_range(what, rank).len());
         if end.is_none_or(|end| end > len) {
             let last = end.map_or(usize::MAX, |end| end - 1);
             actor.misuse(
@@ -112,6 +122,6 @@ impl<T: Pod> Window<'_, T> {
     }
 
     pub(super) fn own_piece(&self) -> (*mut T, usize) {
-        (self.piece(self.messenger.actor.image).start().cast(), self.range_of(self.messenger.rank()).len())
+        (self.own.0.start().cast(), self.own.1)
     }
 }

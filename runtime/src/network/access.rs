@@ -5,7 +5,7 @@
 
 use super::Network;
 use super::frame::{
-    Confirm, Head, MAX_PAYLOAD, PostHead, Record, TransferHead, UpdateHead, record_len, take,
+    Confirm, Head, MAX_PAYLOAD, PostHead, Record, TransferHead, UpdateHead, record_len, take, take_record,
 };
 use super::packs::{Fare, Remote, mark_used};
 use crate::envelope::{Content, Envelope};
@@ -103,7 +103,16 @@ impl Network {
         self.lanes[lane].lane.outgoing().ledgers[&node].confirmed >= bytes
     }
 
+    /// Starts fetching the words that a frame updates. An atomic that misses the cache stalls the core,
+    /// so otherwise they would come from memory one at a time.
+    pub(super) fn prefetch_updates(&self, mut frame: &[u8], last: &mut LastArray) {
+        while let Some(Record::Update(head, _)) = take_record(&mut frame) {
+            self.piece(last, head.array, head.to).inspect(|piece| piece.prefetch(head.offset as usize));
+        }
+    }
+
     /// Carries out a record from `node`. `None` if it makes no sense.
+    #[inline(always)]
     pub(super) fn serve(&self, node: usize, record: Record<'_>, last: &mut LastArray) -> Option<()> {
         match record {
             Record::Transfer(head, payload) => {
@@ -149,13 +158,15 @@ impl Network {
         }
     }
 
+    #[inline(always)]
     fn piece<'a>(&self, last: &'a mut LastArray, array: u64, rank: u32) -> Option<&'a Piece> {
         if last.as_ref().is_none_or(|(id, _)| *id != array) {
             *last = Some((array, self.exposed.arrays.lock().get(&array)?.clone()?));
         }
-        last.as_ref()?.1.pieces[self.image_of(rank as usize)?].get()
+        last.as_ref()?.1.pieces[self.image_of(rank as usize)?].get().map(|piece| &**piece)
     }
 
+    #[inline(never)]
     fn transfer(&self, node: usize, head: TransferHead, mut payload: &[u8], piece: &Piece) -> Option<()> {
         let (item, count) = (head.item as usize, head.count as usize);
         (item != 0 && item * count <= MAX_PAYLOAD).then_some(())?;
@@ -171,7 +182,7 @@ impl Network {
             // A put that follows a fence must not be seen before those in front of it.
             std::sync::atomic::fence(std::sync::atomic::Ordering::Release);
             for (index, data) in payload.chunks_exact(item).enumerate() {
-                piece.write(offset(index)?, Source::of(data))?;
+                piece.write(offset(index)?, Source::of(data), false)?;
             }
             self.waiters.bells.ring(&[self.image_of(head.to as usize)?]);
             return Some(());
@@ -183,6 +194,7 @@ impl Network {
         self.reply(node, head.to, reply_to, &data)
     }
 
+    #[inline(always)]
     fn update(&self, node: usize, head: UpdateHead, mut payload: &[u8], piece: &Piece) -> Option<()> {
         let reply = if payload.is_empty() {
             None

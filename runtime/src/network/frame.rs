@@ -158,6 +158,7 @@ pub(super) fn record_len<H: Head>(_: &H, payload: &[Source<'_>]) -> usize {
     size_of::<Prefix>() + size_of::<H>() + total_len(payload)
 }
 
+#[inline(always)]
 pub(super) fn append_record<H: Head>(frame: &mut Vec<u8>, head: &H, payload: &[Source<'_>]) {
     let prefix = Prefix { kind: H::KIND, len: (size_of::<H>() + total_len(payload)) as u32 };
     frame.extend_from_slice(bytemuck::bytes_of(&prefix));
@@ -166,6 +167,7 @@ pub(super) fn append_record<H: Head>(frame: &mut Vec<u8>, head: &H, payload: &[S
 }
 
 /// Takes the next record off `frame`. `None` if that is malformed.
+#[inline(always)]
 pub(super) fn take_record<'a>(frame: &mut &'a [u8]) -> Option<Record<'a>> {
     let prefix: Prefix = take(frame)?;
     let mut body = frame.split_off(..prefix.len as usize)?;
@@ -184,6 +186,7 @@ pub(super) fn take_record<'a>(frame: &mut &'a [u8]) -> Option<Record<'a>> {
 }
 
 /// Takes a value off the front of `bytes`, if they hold one.
+#[inline(always)]
 pub(super) fn take<T: CheckedBitPattern>(bytes: &mut &[u8]) -> Option<T> {
     bytemuck::checked::try_pod_read_unaligned(bytes.split_off(..size_of::<T>())?).ok()
 }

@@ -121,6 +121,7 @@ impl DerefMut for Sender<'_> {
 }
 
 impl Drop for Sender<'_> {
+    #[inline(always)]
     fn drop(&mut self) {
         self.lane.is_sending.store(!self.frames.is_empty() || !self.bulks.is_empty(), Relaxed);
         self.lane.is_streaming.store(self.streams != 0, Relaxed);
@@ -214,6 +215,7 @@ impl Lane {
         }
     }
 
+    #[inline(always)]
     pub fn outgoing(&self) -> Sender<'_> {
         Sender { lane: self, outgoing: self.outgoing.lock() }
     }

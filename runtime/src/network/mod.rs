@@ -129,6 +129,7 @@ impl Network {
     fn read_frame(&self, index: usize) -> bool {
         let has_read = self.lanes[index].lane.poll(|node, mut frame| {
             let mut last_array = None;
+            self.prefetch_updates(frame, &mut last_array);
             while !frame.is_empty() {
                 let record = take_record(&mut frame);
                 if record.and_then(|record| self.dispatch(index, node, record, &mut last_array)).is_none() {
@@ -156,6 +157,7 @@ impl Network {
     }
 
     /// `None` if the record makes no sense.
+    #[inline(always)]
     fn dispatch(
         &self,
         lane: usize,

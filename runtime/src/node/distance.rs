@@ -23,7 +23,7 @@ impl Distance {
     /// The answer is the same for all members, which must all ask.
     pub async fn is_far(&mut self, seat: &mut Seat) -> bool {
         if self.calls_left == 0 {
-            self.is_far = measure(seat).await;
+            self.is_far = measure_is_far(seat).await;
             self.calls_left = CALLS_PER_MEASUREMENT;
         }
         self.calls_left -= 1;
@@ -31,7 +31,8 @@ impl Distance {
     }
 }
 
-async fn measure(seat: &mut Seat) -> bool {
+/// Times some reads. The answer is the same for all members, which must all ask.
+pub(crate) async fn measure_is_far(seat: &mut Seat) -> bool {
     const TRIES: usize = 3;
     let opposite = (seat.index() + seat.members() / 2) % seat.members();
     let mut far_reads = [0usize];

@@ -12,7 +12,7 @@ pub(crate) struct Allocation {
     /// The global index of each member's first element, and then the array's length.
     pub starts: Box<[usize]>,
     /// By the owner's index in the node. Each is made by its owner's thread.
-    pub pieces: Box<[OnceLock<Piece>]>,
+    pub pieces: Box<[OnceLock<Arc<Piece>>]>,
 }
 
 /// Names a semaphore to those who post to it. It is plain data, so it can be sent to other images.

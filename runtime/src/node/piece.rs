@@ -9,6 +9,9 @@ use bytemuck::{CheckedBitPattern, NoUninit};
 use memmap2::{Advice, MmapOptions, MmapRaw};
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::*};
 
+/// Between far cores, streaming and copying cost the same at about this length.
+const STREAMED_BYTES: usize = 4 << 10;
+
 #[derive(Clone, Copy, PartialEq, Debug, NoUninit, CheckedBitPattern)]
 #[repr(u8)]
 pub(crate) enum Update {
@@ -84,9 +87,13 @@ impl Piece {
             .then(|| self.start.wrapping_add(offset))
     }
 
-    /// `None`, and nothing is written, if the bytes do not fit.
+    /// `None`, and nothing is written, if the bytes do not fit. A long write that `streams` goes past
+    /// the caches, which is faster if its reader shares none with us.
     #[inline]
-    pub fn write(&self, offset: usize, data: Source<'_>) -> Option<()> {
+    pub fn write(&self, offset: usize, data: Source<'_>, streams: bool) -> Option<()> {
+        if streams && data.len() >= STREAMED_BYTES {
+            return self.stream(offset, data);
+        }
         let (to, from) = (self.at(offset, data.len())?, data.start());
         // SAFETY: in bounds and aligned on our side, and `data` is valid.
         unsafe {
@@ -103,6 +110,24 @@ impl Piece {
             }
         }
         Some(())
+    }
+
+    #[inline(never)]
+    fn stream(&self, offset: usize, data: Source<'_>) -> Option<()> {
+        let start = self.at(offset, data.len())?;
+        let head = start.align_offset(64);
+        let tail = head + (data.len() - head) / 64 * 64;
+        // SAFETY: whole lines, at least one, inside both the piece and `data`.
+        let is_streamed = unsafe { opaque_stream(start.add(head), data.start().add(head), tail - head) };
+        let tail = if is_streamed { tail } else { head };
+        self.write(offset, data.slice(0..head), false)?;
+        self.write(offset + tail, data.slice(tail..data.len()), false)
+    }
+
+    /// Starts fetching the line at `offset`, for an update.
+    #[inline(always)]
+    pub fn prefetch(&self, offset: usize) {
+        crate::cache::prefetch_to_write(self.start.wrapping_add(offset));
     }
 
     /// `None` if the bytes are not in the piece.
@@ -205,4 +230,31 @@ unsafe fn opaque_copy(to: *mut u8, from: *const u8, len: usize, width: usize) ->
     }
     _ = (to, from, len, width);
     false
+}
+
+/// As [`opaque_copy`], with stores that go past the caches, and a fence that orders them as usual.
+///
+/// # Safety
+/// As there. `to` starts a cache line, and `len` is one or more whole lines.
+unsafe fn opaque_stream(to: *mut u8, from: *const u8, len: usize) -> bool {
+    // SAFETY: the loop touches exactly `len` bytes on each side, with aligned stores.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::asm!(
+            "2:",
+            "movdqu {first}, [{from} + {at}]",
+            "movdqu {second}, [{from} + {at} + 16]",
+            "movntdq [{to} + {at}], {first}",
+            "movntdq [{to} + {at} + 16], {second}",
+            "add {at}, 32",
+            "cmp {at}, {len}",
+            "jb 2b",
+            "sfence",
+            to = in(reg) to, from = in(reg) from, len = in(reg) len, at = inout(reg) 0usize => _,
+            first = out(xmm_reg) _, second = out(xmm_reg) _,
+            options(nostack),
+        );
+    }
+    _ = (to, from, len);
+    cfg!(target_arch = "x86_64")
 }

@@ -1,6 +1,6 @@
 //! The waiting that one-sided accesses to other nodes need.
 
-use super::{Actor, Address, is_in_handler};
+use super::{Actor, Address};
 use crate::network::{Head, PostHead, Remote, no_such_semaphore};
 use crate::node::SemaphoreId;
 use crate::span::Source;
@@ -19,7 +19,7 @@ impl Actor {
         signal: Option<PostHead>,
         reply_len: usize,
     ) {
-        let (network, route, may_wait) = (self.runtime.network(), (self.rank(), to), !is_in_handler());
+        let (network, route, may_wait) = (self.runtime.network(), (self.rank(), to), self.may_wait());
         self.wait(what, || {
             if network.access(route, record, signal, reply_len, may_wait) {
                 Poll::Ready(())
@@ -60,8 +60,9 @@ impl Actor {
         PostHead { id, count, from: self.rank() as u32 }
     }
 
+    /// `data` is the address and the length of what has just been put for it, if that is in this node.
     #[inline(always)]
-    pub fn post_signal(&self, what: &dyn Display, signal: PostHead) {
+    pub fn post_signal(&self, what: &dyn Display, signal: PostHead, data: (usize, usize)) {
         let PostHead { id, count, .. } = signal;
         match self.runtime.address_of(id.owner as usize) {
             Address::Remote(to) => self.access(what, to, (&signal, &[]), None, 0),
@@ -69,6 +70,7 @@ impl Actor {
                 let Some(counter) = self.runtime.exposed.counters[image].find(id) else {
                     self.no_such_semaphore(what, id)
                 };
+                counter.point_at(data.0, data.1);
                 counter.post(count, id.is_boolean != 0);
                 self.waiters().bells.ring(&[image]);
             }

@@ -53,6 +53,7 @@ struct Desk {
     /// Whether handlers must not run for now.
     holds_handlers: AtomicBool,
     active_sent: AtomicU64,
+    states_lent: AtomicU64,
 }
 
 #[derive(Default)]
@@ -72,9 +73,18 @@ struct State {
 impl Mailbox {
     pub fn new((inbox, reader): (Arc<Inbox>, Reader)) -> Self {
         let [has_work, has_unhandled, is_serving, holds_handlers] = Default::default();
-        let [changes, active_sent] = Default::default();
+        let [changes, active_sent, states_lent] = Default::default();
         let state = Mutex::new((reader, State::default()));
-        let desk = Desk { state, changes, has_work, has_unhandled, is_serving, holds_handlers, active_sent };
+        let desk = Desk {
+            state,
+            changes,
+            has_work,
+            has_unhandled,
+            is_serving,
+            holds_handlers,
+            active_sent,
+            states_lent,
+        };
         Self { inbox, gifts: CachePadded::default(), desk: desk.into() }
     }
 

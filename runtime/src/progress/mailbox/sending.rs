@@ -164,6 +164,6 @@ impl Actor {
         let request = key.map_or(Offer::UNANSWERED, |key| key as u64);
         let offer = [Offer { request, len: len as u64, place: place as u64 }];
         self.runtime.post(to, *envelope, [Source::of(&offer), Source::EMPTY], Fare::Free);
-        key.map(|key| Pending::new(key))
+        key.map(Pending::new)
     }
 }

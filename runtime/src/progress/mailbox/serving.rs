@@ -6,7 +6,7 @@ use crate::envelope::{Class, Envelope};
 use crate::node::{Pressure, Records};
 use crate::progress::Actor;
 use crate::span::Source;
-use crate::sync::Ordering::{Acquire, Relaxed};
+use crate::sync::{AtomicU64, Ordering::*};
 use std::cell::Cell;
 
 thread_local! {
@@ -127,6 +127,26 @@ impl Actor {
         let result = body();
         tripwire.disarm();
         result
+    }
+
+    /// Whether a send may wait for room. One that did so while the handlers' state is held, by its own
+    /// thread or by the parent of a rayon task, could be waiting for that state.
+    #[inline(always)]
+    pub fn may_wait(&self) -> bool {
+        !is_in_handler() && self.mailbox().desk.states_lent.load(Relaxed) == 0
+    }
+
+    /// Runs `body`, which holds a state of the image's handlers.
+    pub fn lending_state<R>(&self, body: impl FnOnce() -> R) -> R {
+        struct Lent<'a>(&'a AtomicU64);
+        impl Drop for Lent<'_> {
+            fn drop(&mut self) {
+                self.0.fetch_sub(1, Relaxed);
+            }
+        }
+        let lent = Lent(&self.mailbox().desk.states_lent);
+        lent.0.fetch_add(1, Relaxed);
+        body()
     }
 
     /// Whether many active messages wait for this image.
