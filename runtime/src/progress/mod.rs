@@ -12,7 +12,7 @@ mod turns;
 pub use handle::Handle;
 pub(crate) use handle::Uncounted;
 pub(crate) use helper::help;
-pub(crate) use mailbox::{Address, BLOCKING, Landing, Pending, Query, Service, as_handler, is_in_handler};
+pub(crate) use mailbox::{Address, BLOCKING, Landing, Pending, Query, Service, as_handler};
 pub use mailbox::{ReceiveError, Status};
 pub(crate) use parked::Task;
 pub use request::Request;
