@@ -1,4 +1,4 @@
-//! Prints the CPUs that each image's thread may really run on. Use it to check a launch line.
+//! Prints the CPUs that each image's threads may really run on. Use it to check a launch line.
 //!
 //! ```text
 //! image 0 node 0 cpus 0
@@ -9,9 +9,10 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Parser;
+use parweave::rayon;
 use rustix::thread::{CpuSet, sched_getaffinity};
 
-/// Prints the CPUs that each image's thread may run on.
+/// Prints the CPUs that each image's threads may run on.
 #[derive(Parser)]
 struct Arguments {
     /// Run this many worlds, one after another (in a job of one node)
@@ -30,8 +31,10 @@ fn main() -> Result<ExitCode, parweave::Error> {
     let mut is_last_node = false;
     for _ in 0..arguments.worlds {
         let are_last = parweave::run(|image| {
-            let mask = sched_getaffinity(None).expect("a thread can read its own mask");
-            let cpus = parweave::Pin::Cpus((0..CpuSet::MAX_CPU).filter(|&cpu| mask.is_set(cpu)).collect());
+            let masks =
+                rayon::broadcast(|_| sched_getaffinity(None).expect("a thread can read its own mask"));
+            let is_used = |&cpu: &usize| masks.iter().any(|mask| mask.is_set(cpu));
+            let cpus = parweave::Pin::Cpus((0..CpuSet::MAX_CPU).filter(is_used).collect());
             println!("image {} node {} cpus {cpus}", image.rank(), image.node());
             std::thread::sleep(Duration::from_secs(arguments.linger));
             image.world().barrier();
