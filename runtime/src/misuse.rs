@@ -15,6 +15,9 @@
 /// ```compile_fail,E0505
 /// fn f(array: parweave::Shared<u8>) { let handle = array.handle(); array.free(); drop(handle) }
 /// ```
+/// ```compile_fail,E0502
+/// fn f(array: &mut parweave::Shared<u32>) { let read = array.own_reader(); array.local(|_| read(0)); }
+/// ```
 /// Elements are plain data:
 /// ```compile_fail,E0277
 /// fn f(team: &parweave::Team) { team.allocate::<bool>(1); }

@@ -154,6 +154,7 @@ fn local_and_remote_images_share_a_counter() {
             [1, 200, 1].map(|times| times * EACH * size)
         );
         assert_eq!(sums.atomic(0, 0).load(), (EACH * size) as f32 / 2.0);
+        assert_eq!(counters.own_reader()(2), if image.rank() == 0 { EACH * size } else { 0 });
         world.reduce_all_in_place(&mut tickets, Sum);
         assert!(tickets.iter().all(|&holders| holders == 1));
     });

@@ -59,7 +59,7 @@ fn a_signal_is_never_seen_before_its_data() {
                 semaphore.wait(2);
                 // The last element first, since it is the last to be written.
                 assert!(
-                    (0..len).rev().step_by(7).all(|index| array.atomic(me, index).load() == round),
+                    (0..len).rev().step_by(7).all(|index| array.own_reader()(index) == round),
                     "round {round}"
                 );
             }

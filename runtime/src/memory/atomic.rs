@@ -9,6 +9,7 @@ use crate::progress::{Actor, BLOCKING, Query};
 use crate::span::{Source, Target};
 use bytemuck::Pod;
 use std::marker::PhantomData;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 
 mod sealed {
@@ -100,6 +101,23 @@ impl<T: Number> Window<'_, T> {
             owner,
             offset: index * size_of::<T>(),
             window: PhantomData,
+        }
+    }
+
+    /// A function that reads an element of this image's piece, and panics for an index out of range.
+    ///
+    /// Not collective. For loops over what a wait or a barrier has made visible: it costs what indexing
+    /// a slice does, and orders nothing.
+    #[inline]
+    pub fn own_reader(&self) -> impl Fn(usize) -> T + Copy {
+        self.check_open();
+        let (narrow, wide) = self.own.0.words();
+        move |index| {
+            T::from_word(if size_of::<T>() == 4 {
+                narrow[index].load(Relaxed).into()
+            } else {
+                wide[index].load(Relaxed)
+            })
         }
     }
 

@@ -21,7 +21,7 @@ pub struct Window<'a, T> {
     pub(super) id: u64,
     allocation: Arc<Allocation>,
     /// This member's piece and its length, at hand because loops read it an element at a time.
-    own: (Arc<Piece>, usize),
+    pub(super) own: (Arc<Piece>, usize),
     /// Whether pieces may be lent out as slices.
     pub(super) is_shut: bool,
     /// Whether the node's images shared no cache when the array was made.

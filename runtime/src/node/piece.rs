@@ -7,6 +7,7 @@
 use crate::span::{Source, Target};
 use bytemuck::{CheckedBitPattern, NoUninit};
 use memmap2::{Advice, MmapOptions, MmapRaw};
+use std::slice::from_raw_parts;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::*};
 
 /// Between far cores, streaming and copying cost the same at about this length.
@@ -198,6 +199,13 @@ impl Piece {
             4 => update!(AtomicU32, u32, i32, f32),
             _ => None,
         }
+    }
+
+    /// The piece as atomics of 32 and of 64 bits. Those that are not of its width are empty.
+    pub fn words(&self) -> (&[AtomicU32], &[AtomicU64]) {
+        let count = |width| if self.width == width { self.len / width } else { 0 };
+        // SAFETY: in bounds, aligned to a page, and of the piece's width.
+        unsafe { (from_raw_parts(self.start.cast(), count(4)), from_raw_parts(self.start.cast(), count(8))) }
     }
 
     /// The first byte, for a change of phase.

@@ -44,10 +44,10 @@ impl Court {
 
 /// Collective.
 pub fn one_way_ns(work: &mut Work, bytes: usize) -> Result<f64> {
-    let (rank, len) = (work.world.rank(), bytes / WORD_BYTES);
+    let len = bytes / WORD_BYTES;
     let court = Court::new(work.image, len)?;
     let source = &mut work.source[..len];
-    let read = || consume_words(len, |index| court.inbox.atomic(rank, index).load());
+    let read = || consume_words(len, court.inbox.own_reader());
     Ok(step_ns(work.world, |step| court.step(step, source, |source| produce(source, step), read)))
 }
 
