@@ -104,6 +104,8 @@ impl Job {
     ) -> Result<Self, Error> {
         let startup::Agreement { plan, images_per_node, has_host_alone } = startup::agree(config, fabric)?;
         plan.notes.iter().for_each(|note| report::say(note));
+        // In a flat job every image speaks for itself, so the others need their turns.
+        let has_host_alone = has_host_alone && !config.flat;
         let waiters =
             Waiters::new(plan.images.len(), plan.crowded, has_host_alone, Poison::new(fabric.is_some()));
         let runtime = Arc::new(Runtime::new(Arc::new(waiters), fabric, &images_per_node));
