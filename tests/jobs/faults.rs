@@ -22,6 +22,18 @@ fn different_calls_are_named() {
 }
 
 #[test]
+fn an_image_that_comes_a_little_late_is_named_too() {
+    fails(&["1x3", "3x1"], &["image 0: broadcast", "images 1-2: barrier"], |image| {
+        image.world().barrier();
+        std::thread::sleep(Duration::from_millis(if image.rank() == 2 { 120 } else { 0 }));
+        match image.rank() {
+            0 => image.world().broadcast_in_place(&mut [0u8], 1),
+            _ => image.world().barrier(),
+        }
+    });
+}
+
+#[test]
 fn images_that_poll_learn_of_a_disagreement_too() {
     fails(&["1x2", "2x1"], &["disagree", "image 0: barrier", "image 1: broadcast"], |image| {
         let mut value = [0u8];

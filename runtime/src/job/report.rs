@@ -25,6 +25,10 @@ impl Report {
         self.0.into_iter()
     }
 
+    pub fn images(&self) -> usize {
+        self.0.values().map(Vec::len).sum()
+    }
+
     pub fn any(&self, matches: impl Fn(&str) -> bool) -> bool {
         self.0.keys().any(|what| matches(what))
     }

@@ -17,8 +17,10 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 const PATROL_PERIOD: Duration = Duration::from_millis(50);
+/// How long a node waits for its images to reach a disputed call, so that the message names them too.
+const STRAGGLER_TIME: Duration = Duration::from_millis(400);
 /// How long the first node listens for what the others' images called.
-const INQUIRY_TIME: Duration = Duration::from_millis(300);
+const INQUIRY_TIME: Duration = Duration::from_millis(800);
 /// How long a broken job may take to end by itself.
 const GRACE: Duration = Duration::from_millis(1500);
 /// How long nothing may move before a node says what it waits for.
@@ -132,6 +134,10 @@ impl<'a> Supervisor<'a> {
     /// What this node's images made of one call.
     fn testimony(&self, team: u64, call: u64) -> Report {
         let boards = Vec::from_iter(self.boards().into_iter().filter(|(other, _)| *other == team));
+        let start = Instant::now();
+        while start.elapsed() < STRAGGLER_TIME && !boards.iter().all(|(_, board)| board.all_made(call)) {
+            thread::sleep(Duration::from_millis(1));
+        }
         let calls = boards.iter().flat_map(|(_, board)| board.calls(call));
         calls.map(|(image, call)| (self.runtime.rank_of(image), call.to_string())).collect()
     }
@@ -155,11 +161,14 @@ impl<'a> Supervisor<'a> {
             return cause;
         }
         (1..self.runtime.nodes()).for_each(|node| network.notify(node, Notice::Inquiry { team, call }));
-        poll_for(network, INQUIRY_TIME);
+        let start = Instant::now();
         let mut report = self.testimony(team, call);
-        for notice in network.take_notices() {
-            if let Notice::Testimony { images, call } = notice {
-                report.add(call, images);
+        while start.elapsed() < INQUIRY_TIME && report.images() < self.runtime.size() {
+            poll_for(network, Duration::from_millis(5));
+            for notice in network.take_notices() {
+                if let Notice::Testimony { images, call } = notice {
+                    report.add(call, images);
+                }
             }
         }
         disagreement(report)

@@ -99,6 +99,11 @@ impl Board {
             .filter_map(move |(&image, log)| Some((image, log.get()?.get(index)?)))
     }
 
+    /// Whether every member has made the call with this index.
+    pub fn all_made(&self, index: u64) -> bool {
+        self.logs.iter().all(|log| log.get().is_some_and(|log| log.made() > index))
+    }
+
     /// The index of the first call on which two members differ.
     pub fn first_disagreement(&self) -> Option<u64> {
         let made = Vec::from_iter(self.logs.iter().map(|log| log.get().map_or(0, |log| log.made())));
