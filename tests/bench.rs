@@ -120,8 +120,11 @@ fn a_memory_shortage_shrinks_the_work_and_says_so() {
 fn a_failed_run_exits_non_zero_and_says_so_in_json() {
     for layout in layouts() {
         let outcome = run(&format!("collectives --memory-limit 7 --format json {layout}"));
-        assert!(outcome.status == Some(1) && outcome.stderr.contains("no size fits"), "{outcome:#?}");
-        assert_eq!(serde_json::from_str::<Value>(&outcome.stdout).unwrap()["passed"], false);
+        // MPICH's launcher may kill the slower node, report that one's status, and append a banner.
+        let failed = outcome.status.is_some_and(|status| status != 0);
+        assert!(failed && outcome.stderr.contains("no size fits"), "{outcome:#?}");
+        let json = serde_json::Deserializer::from_str(&outcome.stdout).into_iter::<Value>().next();
+        assert_eq!(json.unwrap().unwrap()["passed"], false);
     }
 }
 
