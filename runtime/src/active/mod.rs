@@ -132,10 +132,8 @@ impl Port<'_> {
         let (to, pieces) = (runtime.address_of(to), [data, Source::of(std::slice::from_ref(&argument))]);
         let may_wait = actor.may_wait();
         let fare = if may_wait { Fare::Paid(Class::Active) } else { Fare::Owed(Class::Active) };
-        if may_wait && actor.has_backlog() {
-            // Replies never wait for room, so it is the requests that must.
-            while actor.has_backlog() && actor.poll_messages() {}
-        }
+        // Replies never wait for room, so it is the requests that must.
+        while may_wait && actor.has_backlog() && actor.poll_messages() {}
         actor.count_active_sent();
         actor.wait(&what, || {
             if runtime.post(to, envelope, pieces, fare) { Poll::Ready(()) } else { Poll::Pending }
