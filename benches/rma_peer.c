@@ -31,7 +31,7 @@ static void add_one(int rank, size_t index) {
     MPI_Accumulate(&one, 1, MPI_LONG, rank, at, 1, MPI_LONG, MPI_SUM, window);
 }
 
-static void complete_and_meet(void) {
+static void meet(void) {
     MPI_Win_flush_all(window);
     MPI_Win_sync(window);
     MPI_Barrier(MPI_COMM_WORLD);

@@ -12,7 +12,7 @@ static void put_signal(const void *source, size_t bytes, int rank, long signal) 
 
 static void await_signal(long signal) { shmem_long_wait_until(&exposed->signals, SHMEM_CMP_GE, signal); }
 static void add_one(int rank, size_t index) { shmem_long_atomic_add(&exposed->table[index], 1, rank); }
-static void complete_and_meet(void) { shmem_barrier_all(); }
+static void meet(void) { shmem_barrier_all(); }
 
 typedef void Reduction(double *, const double *, int, int, int, int, double *, long *);
 

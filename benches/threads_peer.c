@@ -6,16 +6,15 @@
  * waits for all, and gets one answer. The threads are dealt in turn to the other ranks, whose main
  * threads receive one window of each of their senders in turn. A figure is the median over 9 batches
  * of the slowest rank's time, divided by the messages of all threads. Data is written and read as in
- * mpi_peer.c.
+ * timing.h.
  */
 #include <mpi.h>
 #include <pthread.h>
-#include <stdint.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
-enum { BATCHES = 9, WINDOW = 64, MOST_THREADS = 1024, PAGE = 4096, SENDER = 0 };
+#include "timing.h"
+
+enum { WINDOW = 64, MOST_THREADS = 1024, SENDER = 0 };
 #define W MPI_COMM_WORLD
 /* Several of the scheduler's time slices, since the threads may outnumber the cores. */
 static const double LEAST_BATCH_SECONDS = 0.02;
@@ -31,7 +30,6 @@ typedef struct {
 static int me, ranks, end_count, steps;
 static End ends[MOST_THREADS];
 static pthread_barrier_t gate;
-static volatile uint64_t sink;
 
 static _Noreturn void fail(const char *why) {
     fprintf(stderr, "threads_peer: %s\n", why);
@@ -42,7 +40,7 @@ static _Noreturn void fail(const char *why) {
 static void send_window(const End *end, int step) {
     MPI_Request requests[WINDOW];
     size_t b = end->bytes;
-    for (size_t i = 0; i < b * WINDOW / 8; i += 8) end->window[i] = step;
+    store_lines(end->window, b * WINDOW, step);
     for (int i = 0; i < WINDOW; i++)
         MPI_Isend((char *)end->window + i * b, b, MPI_BYTE, end->peer, end->tag, W, &requests[i]);
     MPI_Waitall(WINDOW, requests, MPI_STATUSES_IGNORE);
@@ -55,9 +53,7 @@ static void receive_window(const End *end) {
     for (int i = 0; i < WINDOW; i++)
         MPI_Irecv((char *)end->window + i * b, b, MPI_BYTE, end->peer, end->tag, W, &requests[i]);
     MPI_Waitall(WINDOW, requests, MPI_STATUSES_IGNORE);
-    uint64_t seen = 0, word;
-    for (size_t i = 0; i < b * WINDOW / 8; i += 8) memcpy(&word, end->window + i, 8), seen ^= word;
-    sink = seen;
+    load_lines(end->window, b * WINDOW);
     MPI_Send(NULL, 0, MPI_BYTE, end->peer, end->tag + 1, W);
 }
 
@@ -68,39 +64,31 @@ static void *sending_thread(void *end) {
     return NULL;
 }
 
+static void meet(void) { MPI_Barrier(W); }
+
+static double max_of_all(double value) {
+    MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_DOUBLE, MPI_MAX, W);
+    return value;
+}
+
 /* The threads exist before the clock starts. */
-static double batch_seconds(void) {
+static double batch_seconds(const void *work, int batch_steps) {
+    (void)work, steps = batch_steps;
     pthread_t threads[MOST_THREADS];
     int sending = me == SENDER ? end_count : 0, receiving = end_count - sending;
     pthread_barrier_init(&gate, NULL, sending + 1);
     for (int i = 0; i < sending; i++)
         if (pthread_create(&threads[i], NULL, sending_thread, &ends[i])) fail("cannot start a thread");
     pthread_barrier_wait(&gate);
-    MPI_Barrier(W);
-    double seconds = MPI_Wtime();
+    meet();
+    double start = now();
     pthread_barrier_wait(&gate);
     for (int step = 0; step < steps; step++)
         for (int i = 0; i < receiving; i++) receive_window(&ends[i]);
     for (int i = 0; i < sending; i++) pthread_join(threads[i], NULL);
-    seconds = MPI_Wtime() - seconds;
-    MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, W);
+    double seconds = max_of_all(now() - start);
     pthread_barrier_destroy(&gate);
     return seconds;
-}
-
-static int ascending(const void *a, const void *b) {
-    double x = *(const double *)a, y = *(const double *)b;
-    return (x > y) - (x < y);
-}
-
-static double median_step_ns(void) {
-    steps = 2 * ranks;
-    batch_seconds();
-    while (batch_seconds() < LEAST_BATCH_SECONDS) steps *= 2;
-    double seconds[BATCHES];
-    for (int i = 0; i < BATCHES; i++) seconds[i] = batch_seconds();
-    qsort(seconds, BATCHES, sizeof *seconds, ascending);
-    return seconds[BATCHES / 2] / steps * 1e9;
 }
 
 static double message_ns(int threads, size_t bytes) {
@@ -113,7 +101,7 @@ static double message_ns(int threads, size_t bytes) {
         memset(window, 0, capacity);
         ends[end_count++] = (End){me == SENDER ? receiver : SENDER, 2 * thread, bytes, window};
     }
-    double ns = median_step_ns() / (threads * WINDOW);
+    double ns = median_step_ns(ranks, LEAST_BATCH_SECONDS, batch_seconds, NULL) / (threads * WINDOW);
     while (end_count) free(ends[--end_count].window);
     return ns;
 }
