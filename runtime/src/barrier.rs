@@ -111,7 +111,7 @@ impl Team {
     /// Not collective. Ends the job if a phase is open.
     #[track_caller]
     pub fn consensus(&self) -> Option<u32> {
-        self.check_between_phases(&format_args!("consensus at {}", std::panic::Location::caller()));
+        self.own.check_between_phases(&format_args!("consensus at {}", std::panic::Location::caller()));
         let tally = self.own.phase.tally.load(Relaxed);
         (tally != NOBODY_NAMED && tally != MISMATCHED).then_some(tally as u32)
     }

@@ -44,6 +44,20 @@ pub(crate) enum Kind {
     Exchange,
     Reduce,
     ReduceAll,
+    /// Its count is that of the whole source.
+    ReduceScatter,
+    Scan,
+    ExclusiveScan,
+    ExactTotal,
+    Collect,
+    GatherUneven,
+    ScatterUneven,
+    ExchangeUneven,
+    Split,
+    /// The first call on a strided team.
+    Strided,
+    /// The last call on a team that a program made. Its site is that of the making.
+    Leave,
     /// The start of serving. Its count is a hash of the handlers' types.
     Serve,
     Quiesce,
@@ -67,6 +81,17 @@ impl Kind {
             Self::Exchange => "exchange",
             Self::Reduce => "reduce",
             Self::ReduceAll => "reduce_all",
+            Self::ReduceScatter => "reduce_scatter",
+            Self::Scan => "scan",
+            Self::ExclusiveScan => "exclusive_scan",
+            Self::ExactTotal => "exact_total",
+            Self::Collect => "collect",
+            Self::GatherUneven => "gather_uneven",
+            Self::ScatterUneven => "scatter_uneven",
+            Self::ExchangeUneven => "exchange_uneven",
+            Self::Split => "split",
+            Self::Strided => "strided",
+            Self::Leave => "drop of the team made",
             Self::Serve => "serve",
             Self::Quiesce => "quiesce",
             Self::Allocate => "allocate",
@@ -78,11 +103,26 @@ impl Kind {
 
     /// Whether it moves no data.
     pub fn is_barrier(self) -> bool {
-        matches!(self, Self::Barrier | Self::Serve | Self::Allocate | Self::Local | Self::Free | Self::Return)
+        matches!(
+            self,
+            Self::Barrier | Self::Serve | Self::Allocate | Self::Local | Self::Free | Self::Strided
+        )
+    }
+
+    pub fn is_scan(self) -> bool {
+        matches!(self, Self::Scan | Self::ExclusiveScan)
     }
 
     pub fn has_root(self) -> bool {
-        matches!(self, Self::Broadcast | Self::Scatter | Self::Gather | Self::Reduce)
+        matches!(
+            self,
+            Self::Broadcast
+                | Self::Scatter
+                | Self::Gather
+                | Self::Reduce
+                | Self::GatherUneven
+                | Self::ScatterUneven
+        )
     }
 }
 
@@ -92,6 +132,7 @@ impl Kind {
 pub enum OperatorName {
     None,
     Sum,
+    ExactSum,
     Product,
     Min,
     Max,
@@ -212,8 +253,17 @@ impl fmt::Display for Call {
             Kind::Local | Kind::Free => {
                 return write!(f, "{} of the team's array {} at {}", kind.name(), self.count, self.site);
             }
-            Kind::Barrier | Kind::NamedBarrier | Kind::Quiesce => {
+            Kind::Barrier
+            | Kind::NamedBarrier
+            | Kind::Quiesce
+            | Kind::Split
+            | Kind::Strided
+            | Kind::Leave
+            | Kind::ExactTotal => {
                 return write!(f, "{} at {}", kind.name(), self.site);
+            }
+            Kind::Collect | Kind::GatherUneven | Kind::ScatterUneven | Kind::ExchangeUneven => {
+                write!(f, "{}({}", kind.name(), self.element.name())?;
             }
             _ => write!(f, "{}({} x {}", kind.name(), self.count, self.element.name())?,
         }

@@ -2,6 +2,9 @@
 
 use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
 
+/// Set in a team's id for traffic of the runtime's own, which must not meet the user's.
+pub(crate) const INTERNAL: u64 = 1 << 63;
+
 #[derive(Clone, Copy, PartialEq, Debug, NoUninit, CheckedBitPattern)]
 #[repr(u32)]
 pub(crate) enum Content {

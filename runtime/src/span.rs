@@ -64,6 +64,18 @@ impl<'a, const WRITABLE: bool> Span<'a, WRITABLE> {
         Span { start: self.start, len: self.len, borrow: PhantomData }
     }
 
+    /// The `index`-th `T`, at any alignment.
+    #[inline(always)]
+    pub fn element<T: Pod>(self, index: usize) -> T {
+        // SAFETY: in bounds, and any bytes are a `T`.
+        unsafe { self.block(index, size_of::<T>()).start.cast::<T>().read_unaligned() }
+    }
+
+    #[inline(always)]
+    pub fn word(self, index: usize) -> usize {
+        self.element(index)
+    }
+
     pub fn overlaps<const OTHER: bool>(self, other: Span<'_, OTHER>) -> bool {
         self.start.addr() < other.start.addr() + other.len
             && other.start.addr() < self.start.addr() + self.len
@@ -174,6 +186,14 @@ pub(crate) fn unpack(mut bytes: &[u8], targets: &[Target<'_>]) {
     assert!(bytes.is_empty(), "more bytes than their buffers hold");
 }
 
+/// Makes `values` this long, to be overwritten. Growing copies nothing, and touches no fresh page.
+pub(crate) fn resize_for_landing<T: Pod>(values: &mut Vec<T>, count: usize) {
+    if count > values.capacity() {
+        *values = bytemuck::zeroed_vec(count);
+    }
+    values.resize(count, T::zeroed());
+}
+
 pub(crate) fn total_len<const WRITABLE: bool>(spans: &[Span<'_, WRITABLE>]) -> usize {
     spans.iter().map(|span| span.len).sum()
 }
@@ -189,6 +209,11 @@ pub(crate) enum Operands<'a> {
 pub(crate) trait Combine {
     /// Combines element by element. The buffers have one length, and any alignment.
     fn combine(&self, result: &mut [u8], operands: Operands<'_>);
+
+    /// The result of no operands, for an exclusive scan.
+    fn identity(&self) -> Source<'_> {
+        Source::EMPTY
+    }
 }
 
 #[derive(Clone, Copy, Pod, bytemuck::Zeroable)]

@@ -1,6 +1,7 @@
 //! Runs a closure as a job, by starting the calling test again under `parweave run`.
 //!
-//! A layout is `NODESxTHREADS`, where the threads may be a list, then any of `flat` and `two-hosts`.
+//! A layout is `NODESxTHREADS`, where the threads may be a list, then any of `two-hosts`, a flag
+//! without its dashes, and `VARIABLE=value` with `+` for a space.
 
 use parweave::Image;
 use std::panic::Location;
@@ -70,11 +71,11 @@ fn start(test: &str, layout: &str, line: &str) -> Outcome {
     }
     command.args([env!("CARGO_BIN_EXE_parweave"), "run", "--nodes", nodes, "--threads-per-node", threads]);
     for word in words {
-        command.args(if word == "two-hosts" {
-            vec!["--hosts=alpha,beta".into()]
-        } else {
-            vec![format!("--{word}")]
-        });
+        match word.split_once('=') {
+            _ if word == "two-hosts" => command.arg("--hosts=alpha,beta"),
+            Some((name, value)) if name == name.to_uppercase() => command.env(name, value.replace('+', " ")),
+            _ => command.arg(format!("--{word}")),
+        };
     }
     command.args(["env", &format!("{JOB_LINE}={line}")]).arg(std::env::current_exe().unwrap());
     command.args([test, "--exact", "--nocapture", "--quiet", "--test-threads=1"]);

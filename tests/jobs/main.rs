@@ -13,4 +13,6 @@ mod memory;
 mod messages;
 mod model;
 mod semaphores;
+mod teams;
 mod threads;
+mod uneven;

@@ -71,7 +71,7 @@ impl Image {
     /// Sums all images' counts of messages sent and handled, in waves. Counts only grow, so when two
     /// waves in a row give one figure for both, nothing was in flight between them.
     fn quiesce_as(&self, call: Call) {
-        self.world.check_between_phases(&call);
+        self.world.own.check_between_phases(&call);
         let mut settled = None;
         loop {
             while settled.is_none() && self.actor.poll_messages() {}

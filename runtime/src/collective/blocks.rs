@@ -3,6 +3,7 @@
 use crate::call::Kind;
 use crate::span::{Source, Target};
 use crate::team::Who;
+use std::ops::Range;
 
 /// Whose blocks go where.
 #[derive(Clone, Copy)]
@@ -20,11 +21,15 @@ pub(super) struct Pattern {
 impl Pattern {
     #[inline(always)]
     pub fn of(kind: Kind, root: usize) -> Self {
+        use Kind::*;
         Self {
-            from: matches!(kind, Kind::Broadcast | Kind::Scatter).then_some(root),
-            to: matches!(kind, Kind::Gather | Kind::Reduce).then_some(root),
-            split_source: matches!(kind, Kind::Scatter | Kind::Exchange),
-            split_target: matches!(kind, Kind::Gather | Kind::GatherAll | Kind::Exchange),
+            from: matches!(kind, Broadcast | Scatter | ScatterUneven).then_some(root),
+            to: matches!(kind, Gather | Reduce | GatherUneven).then_some(root),
+            split_source: matches!(kind, Scatter | Exchange | ScatterUneven | ExchangeUneven),
+            split_target: matches!(
+                kind,
+                Gather | GatherAll | Exchange | Split | Collect | GatherUneven | ExchangeUneven
+            ),
         }
     }
 
@@ -47,11 +52,35 @@ impl Pattern {
         self.to.is_none() && !self.split_source
     }
 
+    /// The seats in `party` that send.
+    #[inline(always)]
+    pub fn senders(self, who: &Who, party: usize) -> Range<usize> {
+        seats(who, party, self.from)
+    }
+
+    /// The seats in `party` that blocks from other parties go to. A block for all goes to the first.
+    pub fn landings(self, who: &Who, party: usize) -> Range<usize> {
+        if self.is_copied() { 0..1 } else { seats(who, party, self.to) }
+    }
+
     /// How many blocks a sender has for the other ranks of a team.
     #[inline(always)]
     pub fn blocks_out(self, team_size: usize) -> usize {
         if self.split_source { team_size - 1 } else { 1 }
     }
+}
+
+/// The seat in `party` of `only`, if it is there, or without one, all seats.
+#[inline(always)]
+fn seats(who: &Who, party: usize, only: Option<usize>) -> Range<usize> {
+    let seat = |rank| who.roster.seat_in(party, rank).map_or(0..0, |seat| seat..seat + 1);
+    only.map_or(0..who.roster.ranks(party).len(), seat)
+}
+
+/// The part of `total` that falls to `rank`, when the first ranks get one more than the rest.
+pub(crate) fn even_share(total: usize, rank: usize, size: usize) -> Range<usize> {
+    let start = |rank: usize| rank * (total / size) + rank.min(total % size);
+    start(rank)..start(rank + 1)
 }
 
 /// One member's view of a call's data.

@@ -4,7 +4,7 @@
 //! Lending lets members copy between each other's buffers: one copy, but two steps.
 //! Streaming posts a long call in parts, written past the caches.
 
-use super::blocks::Blocks;
+use super::blocks::{Blocks, Pattern};
 use crate::node::{FAN_IN, INLINE_BYTES};
 use crate::team::Who;
 use std::ops::RangeInclusive;
@@ -54,8 +54,12 @@ pub(super) fn posts(blocks: &Blocks<'_>, reduces: bool) -> bool {
 }
 
 /// The part of each block that a step would carry, if streaming suits this call between far cores.
-pub(super) fn stream_part(blocks: &Blocks<'_>, element_size: Option<usize>) -> Option<usize> {
-    let Blocks { who, pattern, len, .. } = *blocks;
+pub(super) fn stream_part(
+    who: &Who,
+    pattern: Pattern,
+    len: usize,
+    element_size: Option<usize>,
+) -> Option<usize> {
     // Every receiver of a stream folds all operands, which only for a pair is no extra work.
     if who.size == 1 || who.actor.waiters().crowded || (element_size.is_some() && who.size > 2) {
         return None;

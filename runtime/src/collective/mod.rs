@@ -1,6 +1,8 @@
-//! The seven collectives, in their blocking forms.
+//! The collectives whose blocks have one length, in their blocking forms.
 
 mod blocks;
+mod crossing;
+mod exact;
 mod methods;
 mod moves;
 mod nonblocking;
@@ -8,16 +10,21 @@ mod operation;
 mod operator;
 mod posted;
 mod reduce;
+mod scan;
 mod shared_value;
+mod uneven;
 
-pub(crate) use operation::Operation;
-pub use operator::{BitAnd, BitOr, BitXor, Max, Min, Operator, Product, Sum};
+pub(crate) use blocks::even_share;
+pub use exact::{ExactSum, Term};
+pub(crate) use operation::{Buffers, Operation};
+pub use operator::{BitAnd, BitOr, BitXor, Located, Max, Min, Operator, Product, Sum};
 pub(crate) use operator::{Erased, NO_OPERATOR};
+pub use uneven::{Destination, Pieces};
 
 use crate::call::Kind;
 use crate::team::Team;
 use bytemuck::Pod;
-use operation::Buffers::{self, Apart, InPlace};
+use operation::Buffers::{Apart, InPlace};
 
 /// Collectives. Blocks are of one length, and in rank order. A buffer that only the root uses is
 /// ignored elsewhere, and may be empty there.
@@ -116,6 +123,54 @@ impl Team {
     #[track_caller]
     pub fn reduce_all_in_place<T: Pod>(&self, buffer: &mut [T], operator: impl Operator<T>) {
         self.reduce_by(Kind::ReduceAll, InPlace(buffer), operator, 0);
+    }
+
+    /// As [`Self::reduce_all`], but each member's `destination` gets only its block of the result. Collective.
+    ///
+    /// If the team's size does not divide the length of `source`, the first blocks are one element longer.
+    #[track_caller]
+    pub fn reduce_scatter<T: Pod>(&self, source: &[T], destination: &mut [T], operator: impl Operator<T>) {
+        self.reduce_by(Kind::ReduceScatter, Apart(source, destination), operator, 0);
+    }
+
+    /// As [`Self::reduce_scatter`]. Only the member's own block of `buffer` changes. Collective.
+    #[track_caller]
+    pub fn reduce_scatter_in_place<T: Pod>(&self, buffer: &mut [T], operator: impl Operator<T>) {
+        self.reduce_by(Kind::ReduceScatter, InPlace(buffer), operator, 0);
+    }
+
+    /// Combines the `source` of members `0..=i`, element by element, into member `i`'s `destination`. Collective.
+    #[track_caller]
+    pub fn scan<T: Pod>(&self, source: &[T], destination: &mut [T], operator: impl Operator<T>) {
+        self.reduce_by(Kind::Scan, Apart(source, destination), operator, 0);
+    }
+
+    /// As [`Self::scan`], from and into `buffer`. Collective.
+    #[track_caller]
+    pub fn scan_in_place<T: Pod>(&self, buffer: &mut [T], operator: impl Operator<T>) {
+        self.reduce_by(Kind::Scan, InPlace(buffer), operator, 0);
+    }
+
+    /// As [`Self::scan`], over members `0..i`. The first member's `destination` is filled with `identity`. Collective.
+    #[track_caller]
+    pub fn exclusive_scan<T: Pod>(
+        &self,
+        source: &[T],
+        destination: &mut [T],
+        operator: impl Operator<T>,
+        identity: T,
+    ) {
+        Operation::new(self, Kind::ExclusiveScan, Apart(source, destination), 0)
+            .by(&operator)
+            .block(self, Some(&Erased::with_identity(operator, Some(identity))));
+    }
+
+    /// As [`Self::exclusive_scan`], from and into `buffer`. Collective.
+    #[track_caller]
+    pub fn exclusive_scan_in_place<T: Pod>(&self, buffer: &mut [T], operator: impl Operator<T>, identity: T) {
+        Operation::new(self, Kind::ExclusiveScan, InPlace(buffer), 0)
+            .by(&operator)
+            .block(self, Some(&Erased::with_identity(operator, Some(identity))));
     }
 
     #[track_caller]

@@ -4,10 +4,10 @@
 #![allow(unsafe_code)]
 
 use super::blocks::Blocks;
+use super::crossing::Crossing;
 use super::methods::posts_move;
 use super::posted::Posted;
-use crate::network::{Spans, Traffic};
-use crate::node::{Lender, Loan, Seat};
+use crate::node::{Lender, Seat};
 use crate::span::{Combine, Source, Target};
 use std::future::poll_fn;
 
@@ -29,12 +29,11 @@ impl Blocks<'_> {
         if seat.elect().await {
             let mut answer = vec![0; target_len * (place(seat.members() - 1) + 1)];
             let targets = Target::of_mut::<u8>(&mut answer);
-            let crossing = Crossing {
-                blocks: self,
-                block: |member, to| step.part_of(seat.posted(member), self.who.neighbours()[member], to),
-                target: |member| targets.block(place(member), target_len),
-            };
-            self.who.link().deliver(&crossing).await;
+            self.cross(
+                |member, to| step.part_of(seat.posted(member), self.who.neighbours()[member], to),
+                |member| targets.block(place(member), target_len),
+            )
+            .await;
             seat.announce(targets.source());
         }
         poll_fn(|_| step.try_receive(seat)).await;
@@ -70,10 +69,8 @@ impl Blocks<'_> {
         }
         // Only what others will touch is lent, so that a member with nothing out need not wait.
         let (pushes, networked) = (self.pattern.to.is_some(), self.who.is_networked);
-        let loan = Loan {
-            source: if networked || !pushes { blocks.source } else { Source::EMPTY },
-            target: if networked || pushes { blocks.target } else { Target::EMPTY },
-        };
+        let sources = [if networked || !pushes { blocks.source } else { Source::EMPTY }];
+        let targets = [if networked || pushes { blocks.target } else { Target::EMPTY }];
         let body = async |lender: &mut Lender<'_>| {
             if self.pattern.root() == Some(self.who.rank) {
                 lender.wake_members();
@@ -94,7 +91,7 @@ impl Blocks<'_> {
         };
         // SAFETY: sources are only read. Each block of a target has one writer, and is read by
         // others only in a later step, or in place where it is the owner's and is never written.
-        unsafe { seat.lend(loan, body) }.await;
+        unsafe { seat.lend(&sources, &targets, body) }.await;
     }
 
     /// Moves this member's blocks inside its node: to the root, from the root, or from everyone.
@@ -120,68 +117,24 @@ impl Blocks<'_> {
     /// The agent moves remote blocks straight from and into the members' buffers.
     async fn cross_lent(&self, lender: &Lender<'_>) {
         let loans = lender.visit().await;
-        let crossing = Crossing {
-            blocks: self,
-            block: |member, to| self.block_for(loans.of(member).source, to),
-            target: |member| loans.of(member).target,
-        };
-        self.who.link().deliver(&crossing).await;
-    }
-}
-
-/// The blocks that a party trades with the others, sender by sender and then receiver by receiver.
-struct Crossing<'a, B, T> {
-    blocks: &'a Blocks<'a>,
-    /// The block that a seat sends to a rank.
-    block: B,
-    /// Where a seat's blocks land.
-    target: T,
-}
-
-impl<'a, B, T> Crossing<'a, B, T> {
-    /// The seats and ranks in `party` of `only`, or of everyone.
-    fn among(
-        &self,
-        party: usize,
-        only: Option<usize>,
-    ) -> impl Iterator<Item = (usize, usize)> + use<'a, B, T> {
-        let roster = &self.blocks.who.roster;
-        let ranks = roster.ranks(party);
-        let seats = only
-            .map_or(0..ranks.len(), |rank| roster.seat_in(party, rank).map_or(0..0, |seat| seat..seat + 1));
-        seats.map(|seat| (seat, ranks[seat]))
+        self.cross(
+            |member, to| self.block_for(loans.of(member).source, to),
+            |member| loans.of(member).target,
+        )
+        .await;
     }
 
-    /// A block for all crosses to a party once.
-    fn receivers(&self, party: usize) -> impl Iterator<Item = (usize, usize)> + use<'a, B, T> {
-        let pattern = self.blocks.pattern;
-        self.among(party, pattern.to).take(if pattern.split_source { usize::MAX } else { 1 })
-    }
-}
-
-impl<'a, B: Fn(usize, usize) -> Source<'a>, T: Fn(usize) -> Target<'a>> Traffic for Crossing<'a, B, T> {
-    fn outgoing(&self, to: usize) -> Spans<'_, false> {
-        let senders = self.among(self.blocks.who.party, self.blocks.pattern.from);
-        senders
-            .flat_map(|(seat, _)| self.receivers(to).map(move |(_, rank)| (self.block)(seat, rank)))
-            .collect()
-    }
-
-    fn incoming(&self, from: usize) -> Spans<'_, true> {
-        let blocks_from = |(_, rank)| {
-            self.receivers(self.blocks.who.party)
-                .map(move |(seat, _)| self.blocks.block_from((self.target)(seat), rank))
-        };
-        self.among(from, self.blocks.pattern.from).flat_map(blocks_from).collect()
-    }
-
-    fn is_copied(&self) -> bool {
-        self.blocks.pattern.is_copied()
-    }
-
-    fn most_bytes(&self) -> usize {
-        let Blocks { who, pattern, len, .. } = *self.blocks;
+    /// Given the block that a seat sends to a rank, and where a seat's blocks land.
+    async fn cross<'a>(
+        &'a self,
+        source: impl Fn(usize, usize) -> Source<'a>,
+        target: impl Fn(usize) -> Target<'a>,
+    ) {
+        let Self { who, pattern, len, .. } = *self;
+        let crossing =
+            Crossing { who, pattern, source, target: |seat, from| self.block_from(target(seat), from) };
         let blocks = |split| if split { who.roster.widest } else { 1 };
-        len * blocks(pattern.split_source) * blocks(pattern.split_target)
+        let most_bytes = len * blocks(pattern.split_source) * blocks(pattern.split_target);
+        who.link().deliver(&crossing, pattern.is_copied(), most_bytes).await;
     }
 }

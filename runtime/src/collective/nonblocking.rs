@@ -7,7 +7,7 @@ use super::operator::{Erased, NO_OPERATOR, Operator};
 use crate::call::{Call, Kind};
 use crate::progress::{Awaited, Loaned, Request, Scope};
 use crate::span::Combine;
-use crate::team::{Nonblocking, Team};
+use crate::team::{Member, Nonblocking, Team};
 use bytemuck::Pod;
 
 impl Team {
@@ -41,8 +41,9 @@ macro_rules! moves {
     )*};
 }
 
+/// As for [`moves`], and then the identity, if it takes one.
 macro_rules! reductions {
-    ($($name:ident, $kind:ident, $($source:ident)?, $($root:ident)?;)*) => {$(
+    ($($name:ident, $kind:ident, $($source:ident)?, $($root:ident)? $(, $identity:ident)?;)*) => {$(
         #[doc = concat!("Starts [`Team::", stringify!($name), "`]. Collective. Any thread may run the operator.")]
         #[track_caller]
         pub fn $name<T: Pod>(
@@ -51,9 +52,10 @@ macro_rules! reductions {
             destination: &'scope mut [T],
             operator: impl Operator<T> + Send + 'scope
             $(, $root: usize)?
+            $(, $identity: T)?
         ) -> Request<'scope, &'scope mut [T]> {
             let (operation, loaned) = self.prepare(Kind::$kind, None$(.or(Some($source)))?, destination, 0 $(+ $root)?);
-            let awaited = self.park(operation.by(&operator), Some(Erased::new(operator)));
+            let awaited = self.park(operation.by(&operator), Some(Erased::with_identity(operator, None$(.or(Some($identity)))?)));
             // SAFETY: the operation is the last use of the destination.
             unsafe { Request::with_buffer(self.scope.actor(), awaited, loaned) }
         }
@@ -64,11 +66,7 @@ impl<'scope> Nonblocking<'_, 'scope, '_> {
     /// Starts [`Team::barrier`]. Collective.
     #[track_caller]
     pub fn barrier(self) -> Request<'scope, ()> {
-        self.bare(Call::bare(Kind::Barrier))
-    }
-
-    pub(crate) fn bare(self, call: Call) -> Request<'scope, ()> {
-        Request::bare(self.scope.actor(), self.park(Operation::of(self.on, call), NO_OPERATOR))
+        Request::bare(self.scope.actor(), self.park(Operation::bare(self.on, Kind::Barrier), NO_OPERATOR))
     }
 
     moves! {
@@ -89,6 +87,12 @@ impl<'scope> Nonblocking<'_, 'scope, '_> {
         reduce_in_place, Reduce, , root;
         reduce_all, ReduceAll, source, ;
         reduce_all_in_place, ReduceAll, , ;
+        reduce_scatter, ReduceScatter, source, ;
+        reduce_scatter_in_place, ReduceScatter, , ;
+        scan, Scan, source, ;
+        scan_in_place, Scan, , ;
+        exclusive_scan, ExclusiveScan, source, , identity;
+        exclusive_scan_in_place, ExclusiveScan, , , identity;
     }
 
     /// The operation, and the destination to hand back once that has finished with it.
@@ -108,13 +112,22 @@ impl<'scope> Nonblocking<'_, 'scope, '_> {
         (Operation::new(self.on, kind, buffers, root), loaned)
     }
 
-    fn park(self, operation: Operation<'scope>, operator: Option<impl Combine + Send + 'scope>) -> Awaited {
+    fn park(self, operation: Operation<'scope>, operator: Option<impl Combine + 'scope>) -> Awaited {
+        let run = async move |member: &mut Member| {
+            operation.run(member, operator.as_ref().map(|operator| operator as _)).await
+        };
+        // SAFETY: the spans move into the future. The operator is `Send`, and so is plain data.
+        unsafe { self.in_turn(operation.call, run) }
+    }
+
+    /// Starts `body` as the team's next call.
+    ///
+    /// # Safety
+    /// All that it holds is `Send`, apart from spans whose every copy is inside it.
+    pub(super) unsafe fn in_turn(self, call: Call, body: impl AsyncFnOnce(&mut Member) + 'scope) -> Awaited {
         let (ticket, receipt) = self.on.own.member.lasting_ticket();
-        let call = ticket.run(async move |member| {
-            operation.run(member, operator.as_ref().map(|operator| operator as _)).await;
-        });
-        // SAFETY: the operation's spans and the operator move into the future, and a member is `Send`.
-        unsafe { self.scope.start(&receipt, operation.call, call) };
-        Awaited::Call(Box::new((receipt, operation.call)))
+        // SAFETY: promised by the caller, and a member is `Send`.
+        unsafe { self.scope.start(&receipt, call, ticket.run(body)) };
+        Awaited::Call(Box::new((receipt, call)))
     }
 }

@@ -1,16 +1,16 @@
 //! A collective call with its arguments checked and its types erased, and how it is run.
 
-use super::blocks::{Blocks, Pattern};
+use super::blocks::{Blocks, Pattern, even_share};
 use super::methods::{posts, stream_part};
 use super::operator::Operator;
 use super::posted::Posted;
-use super::{reduce, shared_value};
-use crate::call::{Call, Element, Entry, Exit, Kind, Shape};
-use crate::node::Loan;
+use super::{exact, reduce, scan, shared_value};
+use crate::call::{Call, Element, Entry, Exit, Kind, OperatorName, Shape};
 use crate::progress::Actor;
 use crate::span::{Combine, Source, Target};
 use crate::team::{Member, Team, Who};
 use bytemuck::Pod;
+use std::ops::Range;
 
 /// A call's buffers, as the user gave them.
 pub(crate) enum Buffers<'a, T> {
@@ -25,8 +25,10 @@ pub(crate) struct Operation<'a> {
     pub(super) source: Source<'a>,
     /// Empty where the member receives nothing.
     pub(super) target: Target<'a>,
+    /// Where the target lies in the result of a reduction.
+    pub(super) offset: usize,
     /// Whether the grouping of operands shows in the result.
-    inexact: bool,
+    pub(super) inexact: bool,
 }
 
 impl<'a> Operation<'a> {
@@ -40,15 +42,15 @@ impl<'a> Operation<'a> {
     /// A call without buffers, from any line.
     #[inline(always)]
     pub fn of(team: &Team, call: Call) -> Self {
-        team.check_between_phases(&call);
-        Self { call, source: Source::EMPTY, target: Target::EMPTY, inexact: false }
+        team.own.check_between_phases(&call);
+        Self { call, source: Source::EMPTY, target: Target::EMPTY, offset: 0, inexact: false }
     }
 
     /// A reduction to all, in place, that the runtime makes on behalf of `call`.
     pub fn unchecked<T: Pod>(call: Call, buffer: &'a mut [T]) -> Self {
         let call = Call { element: Element::of::<T>(), count: buffer.len(), ..call };
         let target = Target::of_mut(buffer);
-        Self { call, source: target.source(), target, inexact: false }
+        Self { call, source: target.source(), target, offset: 0, inexact: false }
     }
 
     /// Ends the job if the arguments do not fit the team.
@@ -63,7 +65,23 @@ impl<'a> Operation<'a> {
             (blocks(sends, pattern.split_source), blocks(receives, pattern.split_target));
         let per_block = |len: usize, blocks: usize| if blocks == 1 { len } else { len / size };
 
+        let mut offset = 0;
+        let mut share = |count| {
+            let share = even_share(count, rank, size);
+            offset = share.start * size_of::<T>();
+            share
+        };
+
         let (count, source, target, misfit) = match buffers {
+            Buffers::Apart(source, target) if kind == Kind::ReduceScatter => {
+                let misfit = misfit("destination", target.len(), 1, share(source.len()).len());
+                (source.len(), Source::of(source), Target::of_mut(target), misfit)
+            }
+            Buffers::InPlace(buffer) if kind == Kind::ReduceScatter => {
+                let (count, Range { start, end }) = (buffer.len(), share(buffer.len()));
+                let whole = Target::of_mut(buffer);
+                (count, whole.source(), whole.slice(start * size_of::<T>()..end * size_of::<T>()), None)
+            }
             Buffers::Apart(source, target) => {
                 // The buffer that every member passes gives the length of a block.
                 let count = if pattern.from.is_some() {
@@ -91,25 +109,17 @@ impl<'a> Operation<'a> {
             }
         };
 
-        let bare = Call::bare(kind);
-        let (entry, exit) = team.modes;
-        let shape = Shape { entry, exit, root: root.try_into().unwrap_or(u32::MAX), ..bare.shape };
-        let call = Call { shape, element: Element::of::<T>(), count, ..bare };
-        let actor = &team.actor;
-        team.check_between_phases(&call);
-        if root >= size {
-            actor.misuse(&call, format_args!("root {root} is not in a team of {size}"));
-        }
-        if let Some((buffer, len, blocks)) = misfit {
+        let call = checked_call::<T>(team, kind, count, root);
+        if let Some(Misfit { buffer, len, blocks, count }) = misfit {
             let need = if blocks == 1 { String::new() } else { format!(" for each of {blocks} images") };
-            actor.misuse(
+            team.actor.misuse(
                 &call,
                 format_args!("the {buffer} holds {len} elements, but must hold {count}{need}"),
             );
         }
         let (source, target) =
             (if sends { source } else { Source::EMPTY }, if receives { target } else { Target::EMPTY });
-        Self { call, source, target, inexact: false }
+        Self { call, source, target, offset, inexact: false }
     }
 
     /// Makes this a reduction by `O`.
@@ -125,8 +135,21 @@ impl<'a> Operation<'a> {
         Pattern::of(self.call.shape.kind, self.call.shape.root as usize)
     }
 
-    pub(super) fn loan(&self) -> Loan<'a> {
-        Loan { source: self.source, target: self.target }
+    /// The bytes of a reduction's result that this member gets.
+    pub(super) fn window(&self) -> Range<usize> {
+        self.offset..self.offset + self.target.len()
+    }
+
+    /// What this member gets of the bytes `range` of the result, counted from their start, and where that goes.
+    pub(super) fn overlap(&self, range: Range<usize>) -> (Range<usize>, Target<'a>) {
+        let (start, end) = (range.start.max(self.offset), range.end.min(self.window().end));
+        match start < end {
+            true => (
+                start - range.start..end - range.start,
+                self.target.slice(start - self.offset..end - self.offset),
+            ),
+            false => (0..0, Target::EMPTY),
+        }
     }
 
     #[inline(always)]
@@ -140,40 +163,66 @@ impl<'a> Operation<'a> {
         }
     }
 
-    /// Chooses a method, and runs the call by it.
+    /// Whether it is one of the calls that a single method carries out on any team.
+    #[inline(always)]
+    fn is_plain(&self) -> bool {
+        let Shape { kind, operator, .. } = self.call.shape;
+        !kind.is_scan() && kind != Kind::ReduceScatter && operator != OperatorName::ExactSum
+    }
+
     pub async fn run(&self, member: &mut Member, operator: Option<&dyn Combine>) {
-        let Shape { kind, entry, exit, .. } = self.call.shape;
-        member.begin(&self.call, self.inexact);
-        let Member { who, seat, scratch, distance } = member;
-        let tripwire = who.actor.waiters().tripwire();
-        if entry == Entry::All {
-            shared_value::barrier(who, seat).await;
-        }
-        let blocks = self.blocks(who);
-        if who.is_networked {
-            // Boxed, so that the futures of calls that stay inside a node are small.
-            match (kind, operator) {
-                _ if kind.is_barrier() => shared_value::barrier(who, seat).await,
-                (Kind::Broadcast, _) | (_, Some(_)) => {
-                    Box::pin(shared_value::across_nodes(self, who, seat, scratch, operator)).await;
-                }
-                (_, None) => Box::pin(blocks.move_across_nodes(seat)).await,
+        let Shape { kind, operator: name, .. } = self.call.shape;
+        let body = async |mut member: &mut Member| {
+            if member.who.roster.is_interleaved && (kind.is_scan() || name == OperatorName::Custom) {
+                // Calls are compared on the usual board, since only this one goes to the other.
+                member.who.barrier(&mut member.seat).await;
+                member = member.in_runs();
+                member.begin(&self.call, self.inexact);
             }
-        } else if posts(&blocks, operator.is_some()) {
-            Posted::whole(blocks, operator).run(seat).await;
-        } else if let Some(part_len) = stream_part(&blocks, operator.map(|_| self.call.element.size))
-            && distance.is_far(seat).await
-        {
-            Posted::stream(blocks, operator, part_len, seat).await;
-        } else if let Some(operator) = operator {
-            reduce::by_lending(self, who, seat, &mut scratch[0], operator).await;
-        } else {
-            blocks.move_by_lending(seat).await;
+            if name == OperatorName::ExactSum {
+                Box::pin(exact::sum(self, member)).await;
+            } else {
+                self.transfer(member, operator).await;
+            }
+            if let Some(operator) = operator.filter(|_| kind == Kind::ExclusiveScan && member.who.rank == 0) {
+                let identity = operator.identity();
+                (0..self.call.count)
+                    .for_each(|index| self.target.block(index, identity.len()).copy_from(identity));
+            }
+        };
+        framed(member, &self.call, self.inexact, body).await;
+    }
+
+    /// Chooses a method, and moves or combines the data by it.
+    pub(super) async fn transfer(&self, member: &mut Member, operator: Option<&dyn Combine>) {
+        let Member { who, seat, scratch, distance, .. } = member;
+        let (kind, blocks) = (self.call.shape.kind, self.blocks(who));
+        // Boxed, so that the futures of short calls that stay inside a node are small.
+        match operator {
+            Some(operator) if kind.is_scan() => scan::run(self, who, seat, scratch, operator).await,
+            _ if who.is_networked && kind.is_barrier() => who.barrier(seat).await,
+            _ if who.is_networked && (kind == Kind::Broadcast || operator.is_some()) => {
+                Box::pin(shared_value::across_nodes(self, who, seat, scratch, operator)).await;
+            }
+            _ if who.is_networked => Box::pin(blocks.move_across_nodes(seat)).await,
+            Some(operator) if kind == Kind::ReduceScatter => {
+                reduce::scatter(self, who, seat, &mut scratch[0], operator).await
+            }
+            _ if posts(&blocks, operator.is_some()) => Posted::whole(blocks, operator).run(seat).await,
+            _ => {
+                let part =
+                    stream_part(who, blocks.pattern, blocks.len, operator.map(|_| self.call.element.size));
+                if let Some(part_len) = part
+                    && distance.is_far(seat).await
+                {
+                    Posted::stream(blocks, operator, part_len, seat).await;
+                } else if let Some(operator) = operator {
+                    reduce::by_lending(self, who, seat, &mut scratch[0], operator).await;
+                } else {
+                    blocks.move_by_lending(seat).await;
+                }
+            }
         }
-        if exit == Exit::All {
-            shared_value::barrier(who, seat).await;
-        }
-        tripwire.disarm();
     }
 
     /// Runs the call to its end on the calling thread.
@@ -189,6 +238,7 @@ impl<'a> Operation<'a> {
                 let synchronises = call.shape.entry == Entry::All || call.shape.exit == Exit::All;
                 if member.who.is_networked
                     || synchronises
+                    || !self.is_plain()
                     || !posts(&self.blocks(&member.who), operator.is_some())
                 {
                     return self.block_on_future(actor, member, operator.map(|operator| operator as _));
@@ -217,13 +267,59 @@ impl<'a> Operation<'a> {
     }
 }
 
-/// Describes a buffer that is used and does not hold `blocks` blocks of `count` elements.
+/// Runs `body` as the data's part of `call`: logged, between the barriers that its modes ask for, and
+/// failing the job if it is left half done. See [`Member::begin`] for `regular`.
 #[inline(always)]
-fn misfit(
+pub(super) async fn framed(
+    member: &mut Member,
+    call: &Call,
+    regular: bool,
+    body: impl AsyncFnOnce(&mut Member),
+) {
+    member.begin(call, regular);
+    let member = Underway(member);
+    if call.shape.entry == Entry::All {
+        member.0.who.barrier(&mut member.0.seat).await;
+    }
+    body(member.0).await;
+    if call.shape.exit == Exit::All {
+        member.0.who.barrier(&mut member.0.seat).await;
+    }
+    std::mem::forget(member);
+}
+
+struct Underway<'a>(&'a mut Member);
+
+impl Drop for Underway<'_> {
+    fn drop(&mut self) {
+        drop(self.0.who.actor.waiters().tripwire());
+    }
+}
+
+/// A call on `team`, from the user's line. Ends the job if the root is not in it, or a phase is open.
+#[track_caller]
+#[inline(always)]
+pub(super) fn checked_call<T: 'static>(team: &Team, kind: Kind, count: usize, root: usize) -> Call {
+    let (bare, (entry, exit)) = (Call::bare(kind), team.modes);
+    let shape = Shape { entry, exit, root: root.try_into().unwrap_or(u32::MAX), ..bare.shape };
+    let call = Call { shape, element: Element::of::<T>(), count, ..bare };
+    team.own.check_between_phases(&call);
+    if root >= team.size() {
+        team.actor.misuse(&call, format_args!("root {root} is not in a team of {}", team.size()));
+    }
+    call
+}
+
+/// A buffer of `len` elements that should hold `blocks` blocks of `count`.
+struct Misfit {
     buffer: &'static str,
     len: usize,
     blocks: usize,
     count: usize,
-) -> Option<(&'static str, usize, usize)> {
-    (blocks != 0 && count.checked_mul(blocks) != Some(len)).then_some((buffer, len, blocks))
+}
+
+/// `None` if the buffer fits, or is not used.
+#[inline(always)]
+fn misfit(buffer: &'static str, len: usize, blocks: usize, count: usize) -> Option<Misfit> {
+    (blocks != 0 && count.checked_mul(blocks) != Some(len)).then_some(Misfit { buffer, len, blocks, count })
 }

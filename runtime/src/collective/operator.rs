@@ -1,9 +1,9 @@
 //! Reduction operators, and the vectorised loop that applies one.
 
 use crate::call::OperatorName;
-use crate::span::{Combine, Operands};
-use bytemuck::Pod;
-use std::marker::PhantomData;
+use crate::span::{Combine, Operands, Source};
+use bytemuck::{Pod, Zeroable};
+use std::cmp::Ordering;
 
 /// How a reduction combines two elements.
 ///
@@ -66,14 +66,70 @@ built_in! {
     BitXor: |a, b| a ^ b;
 }
 
+/// A value and where it was found, such as a rank or an index.
+///
+/// [`Min`] and [`Max`] compare the values, and of equal ones keep the lowest location. A NaN beats any number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
+#[repr(C, packed)]
+pub struct Located<T> {
+    value: T,
+    location: usize,
+}
+
+impl<T: Copy> Located<T> {
+    /// Not collective.
+    pub fn new(value: T, location: usize) -> Self {
+        Self { value, location }
+    }
+
+    /// Not collective.
+    pub fn value(self) -> T {
+        self.value
+    }
+
+    /// Not collective.
+    pub fn location(self) -> usize {
+        self.location
+    }
+}
+
+macro_rules! located {
+    ($($name:ident: $better:ident;)*) => {$(
+        impl<T: Copy + PartialOrd> Operator<Located<T>> for $name {
+            const NAME: OperatorName = OperatorName::$name;
+            const EXACT: bool = true;
+
+            #[inline(always)]
+            fn apply(&self, left: Located<T>, right: Located<T>) -> Located<T> {
+                let is_nan = |located: Located<T>| located.value().partial_cmp(&located.value()).is_none();
+                let takes_right = match right.value().partial_cmp(&left.value()) {
+                    Some(order) if order.is_ne() => order == Ordering::$better,
+                    None if is_nan(left) != is_nan(right) => is_nan(right),
+                    _ => right.location() < left.location(),
+                };
+                if takes_right { right } else { left }
+            }
+        }
+    )*};
+}
+
+located! {
+    Min: Less;
+    Max: Greater;
+}
+
 /// An operator for the engine, which sees only bytes.
-pub(crate) struct Erased<T, O>(O, PhantomData<fn(T)>);
+pub(crate) struct Erased<T, O>(O, Option<T>);
 
 pub(crate) const NO_OPERATOR: Option<Erased<u8, Sum>> = None;
 
 impl<T, O> Erased<T, O> {
     pub fn new(operator: O) -> Self {
-        Self(operator, PhantomData)
+        Self(operator, None)
+    }
+
+    pub fn with_identity(operator: O, identity: Option<T>) -> Self {
+        Self(operator, identity)
     }
 }
 
@@ -85,6 +141,10 @@ impl<T: Pod, O: Operator<T>> Combine for Erased<T, O> {
             Operands::Left(left) => combine_into(result, left, |mine, left| self.0.apply(left, mine)),
             Operands::Right(right) => combine_into(result, right, |mine, right| self.0.apply(mine, right)),
         }
+    }
+
+    fn identity(&self) -> Source<'_> {
+        Source::of(self.1.as_slice())
     }
 }
 

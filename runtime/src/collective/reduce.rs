@@ -1,9 +1,9 @@
 //! Long reductions in a node: each member folds its share of all the lent buffers.
 #![allow(unsafe_code)]
 
-use super::methods::{CHUNK_BYTES, whole_elements};
+use super::methods::{CHUNK_BYTES, posts_reduction, whole_elements};
 use super::operation::Operation;
-use crate::node::{Loans, Seat};
+use crate::node::{Lender, Loans, Seat};
 use crate::span::{Combine, Scratch, Target};
 use crate::team::Who;
 use std::ops::Range;
@@ -18,24 +18,50 @@ pub(super) async fn by_lending(
     let (len, pattern) = (operation.source.len(), operation.pattern());
     let share = Share::of(seat, 0..len, operation.call.element.size);
     let root = pattern.to.and_then(|root| who.seat_of(root));
-    // SAFETY: each member uses only its own share of every buffer.
-    let lending = unsafe {
-        seat.lend(operation.loan(), async |lender| {
-            lender.meet().await;
-            let loans = lender.visit().await;
-            let first = root.unwrap_or(lender.index());
-            for chunk in share.chunks() {
-                let result = loans.of(first).target.slice(chunk.clone());
-                share.fold(&loans, chunk.clone(), result, scratch, operator);
-                if root.is_none() {
-                    for other in (0..lender.members()).filter(|&other| other != first) {
-                        loans.of(other).target.slice(chunk.clone()).copy_from(result.source());
-                    }
+    let fold = async |lender: &mut Lender<'_>| {
+        lender.meet().await;
+        let loans = lender.visit().await;
+        let first = root.unwrap_or(lender.index());
+        for chunk in share.chunks() {
+            let result = loans.target(first, 0).slice(chunk.clone());
+            share.fold(&loans, chunk.clone(), result, scratch, operator);
+            if root.is_none() {
+                for other in (0..lender.members()).filter(|&other| other != first) {
+                    loans.target(other, 0).slice(chunk.clone()).copy_from(result.source());
                 }
             }
-        })
+        }
     };
-    lending.await;
+    // SAFETY: each member uses only its own share of every buffer.
+    unsafe { seat.lend(&[operation.source], &[operation.target], fold).await };
+}
+
+/// A reduce_scatter: each member folds the part that it gets.
+pub(super) async fn scatter(
+    operation: &Operation<'_>,
+    who: &Who,
+    seat: &mut Seat,
+    scratch: &mut Scratch,
+    operator: &dyn Combine,
+) {
+    let Operation { source, target, offset, .. } = *operation;
+    let range = operation.window();
+    if posts_reduction(who, source.len()) {
+        seat.post(source, Some(operator)).await;
+        seat.meet().await;
+        return target.fold(seat.operands().map(|operand| operand.slice(range.clone())), operator);
+    }
+    let share = Share { range, element_size: operation.call.element.size, members: seat.members() };
+    let fold = async |lender: &mut Lender<'_>| {
+        lender.meet().await;
+        let loans = lender.visit().await;
+        for chunk in share.chunks() {
+            let result = target.slice(chunk.start - offset..chunk.end - offset);
+            share.fold(&loans, chunk, result, scratch, operator);
+        }
+    };
+    // SAFETY: each member uses only its own part of every buffer.
+    unsafe { seat.lend(&[source], &[], fold).await };
 }
 
 /// The bytes of a reduction that one member works on.
@@ -68,7 +94,7 @@ impl Share {
         scratch: &mut Scratch,
         operator: &dyn Combine,
     ) {
-        let operands = (0..self.members).map(|member| loans.of(member).source.slice(chunk.clone()));
+        let operands = (0..self.members).map(|member| loans.source(member, 0).slice(chunk.clone()));
         // In place, the result would overwrite an operand that is still to come.
         if operands.clone().skip(2).any(|operand| operand.overlaps(result)) {
             let partial = scratch.take(chunk.len());

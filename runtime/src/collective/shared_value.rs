@@ -1,4 +1,4 @@
-//! Barrier, broadcast and reductions across nodes: calls in which a node has one value.
+//! Broadcast and reductions across nodes: calls in which a node has one value.
 //!
 //! The members combine theirs, the last to arrive sweeps it over the network, and all copy it back.
 #![allow(unsafe_code)]
@@ -6,32 +6,12 @@
 use super::methods::{SEGMENT_BYTES, posts_reduction, whole_elements};
 use super::operation::Operation;
 use super::reduce::Share;
+use crate::call::Kind;
 use crate::network::Sweep;
 use crate::node::{Lender, Loan, Seat};
 use crate::span::{Combine, Scratch, Source, Target};
 use crate::team::Who;
 use std::ops::Range;
-
-#[inline]
-pub(super) async fn barrier(who: &Who, seat: &mut Seat) {
-    seat.post(Source::EMPTY, None).await;
-    if !who.is_networked {
-        return seat.meet().await;
-    }
-    if seat.elect().await {
-        let nothing = Sweep {
-            from: None,
-            to: None,
-            input: Source::EMPTY,
-            output: Target::EMPTY,
-            reduction: None,
-            element_size: 1,
-        };
-        Box::pin(who.link().sweep(nothing)).await;
-        seat.announce(Source::EMPTY);
-    }
-    seat.answer().await;
-}
 
 /// A broadcast, or with an `operator`, a reduction.
 pub(super) async fn across_nodes(
@@ -84,7 +64,7 @@ impl SharedValue<'_> {
             seat.announce(value.source());
         }
         if self.operation.pattern().receives(self.who.rank) {
-            self.operation.target.copy_from(seat.answer().await);
+            self.operation.target.copy_from(seat.answer().await.slice(self.operation.window()));
         }
     }
 
@@ -96,20 +76,19 @@ impl SharedValue<'_> {
         let segments = self.len.div_ceil(segment_len);
         let segment = |index: usize| index * segment_len..self.len.min((index + 1) * segment_len);
 
-        // A party without the root of a reduction has no target, and takes turns with two segments.
+        // A party in which nobody gets the whole result takes turns with a segment for each stage.
+        let scatters = operation.call.shape.kind == Kind::ReduceScatter;
         let holder = self.root().unwrap_or(0);
-        let has_target = pattern.to.is_none() || self.root().is_some();
+        let has_target = !scatters && (pattern.to.is_none() || self.root().is_some());
         let held = |range: Range<usize>| {
-            let start = if has_target { range.start } else { range.start % (2 * segment_len) };
+            let start = if has_target { range.start } else { range.start % (3 * segment_len) };
             start..start + range.len()
         };
-        let mut loan = operation.loan();
-        if !has_target && seat.index() == holder {
-            loan = Loan { target: spare.take(self.len.min(2 * segment_len)), ..loan };
-        }
+        let spares = !has_target && seat.index() == holder;
+        let lent = if spares { spare.take(self.len.min(3 * segment_len)) } else { operation.target };
 
         let folds = self.operator.filter(|_| seat.members() > 1);
-        let copies_out = pattern.to.is_none() && seat.members() > 1;
+        let copies_out = scatters || (pattern.to.is_none() && seat.members() > 1);
         let lead = usize::from(folds.is_some());
         let stage = |step: usize, delay: usize| {
             step.checked_sub(delay).filter(|&index| index < segments).map(segment)
@@ -142,12 +121,13 @@ impl SharedValue<'_> {
                     }
                 }
                 if let Some(range) = stage(step, lead + 1).filter(|_| copies_out) {
-                    operation.target.slice(range.clone()).copy_from(value.slice(range).source());
+                    let (wanted, part) = operation.overlap(range.clone());
+                    part.copy_from(value.slice(held(range)).slice(wanted).source());
                 }
             }
         };
         // SAFETY: the three stages of a step work on different segments. Members fold their own
         // shares, one agent sweeps, and copying out writes only each member's own target.
-        unsafe { seat.lend(loan, pipeline) }.await;
+        unsafe { seat.lend(&[operation.source], &[lent], pipeline).await };
     }
 }

@@ -16,15 +16,13 @@ use crate::network::{Fabric, Network};
 use crate::placement::Plan;
 use crate::progress::{Actor, Runtime, help};
 use crate::sync::Mutex;
-use crate::team::Charter;
+use crate::team::{Memberships, Parties, Registry, WORLD, team_id};
 use crate::wait::{Crew, Poison, Waiters, as_image};
 use std::panic::Location;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*};
 use std::sync::{Arc, Once};
 use std::thread;
 use supervisor::Supervisor;
-
-const WORLD: u64 = 0;
 
 /// Runs `body` once on every image, with settings from the `PARWEAVE_*` variables.
 ///
@@ -70,7 +68,7 @@ fn run_job<R: Send>(
             job.start_image(scope, image, move || *results[image].lock() = job.run_image(image, body))
         });
         started.unwrap_or_else(|error| poison.record(error));
-        Supervisor::new(&job.runtime, &job.crews, config.stall_timeout).watch(&job.running);
+        Supervisor::new(&job.runtime, &job.registry, &job.crews, config.stall_timeout).watch(&job.running);
         stop_helper.into_iter().for_each(|stop| stop());
     });
     if let Some((network, fabric)) = job.runtime.network.as_ref().zip(fabric.as_ref()) {
@@ -85,8 +83,7 @@ struct Job {
     config: Config,
     runtime: Arc<Runtime>,
     plan: Arc<Plan>,
-    world: Charter,
-    node_team: Charter,
+    registry: Arc<Registry>,
     crews: Vec<Arc<Crew>>,
     /// Where the user called `run`.
     site: &'static Location<'static>,
@@ -110,15 +107,12 @@ impl Job {
             Waiters::new(plan.images.len(), plan.crowded, has_host_alone, Poison::new(fabric.is_some()));
         let runtime = Arc::new(Runtime::new(Arc::new(waiters), fabric, &images_per_node));
 
-        let domains =
-            Vec::from_iter(plan.images.iter().map(|place| [place.cache, place.numa, place.package]));
-        let own_ranks = Vec::from_iter(runtime.rank_of(0)..runtime.rank_of(runtime.images()));
+        let domains = plan.images.iter().map(|place| [place.cache, place.numa, place.package]).collect();
         Ok(Self {
             config: config.clone(),
             plan: Arc::new(plan),
-            world: Charter::new(&runtime, WORLD, &Vec::from_iter(0..runtime.size()), &domains, config.flat),
-            node_team: Charter::new(&runtime, WORLD + 1 + runtime.node as u64, &own_ranks, &domains, false),
-            crews: own_ranks.into_iter().map(Crew::new).collect(),
+            registry: Registry::new(domains),
+            crews: runtime.own_ranks().map(Crew::new).collect(),
             runtime,
             site,
             running: AtomicUsize::new(0),
@@ -129,23 +123,25 @@ impl Job {
 
     fn run_image<R>(&self, index: usize, body: impl Fn(&Image) -> R) -> Option<R> {
         let actor = Actor { runtime: self.runtime.clone(), image: index };
+        let parties = if self.config.flat { Parties::Images } else { Parties::Nodes };
+        let memberships = Memberships::new(actor.clone(), self.registry.clone(), parties);
+        // Returning is a collective call, so that leaving early is a disagreement like any other.
+        let farewell = Call { site: self.site, ..Call::bare(Kind::Return) };
         let result = as_image(actor.waiters(), || {
+            let (all, own) = (0..self.runtime.size(), self.runtime.own_ranks());
+            let node_team = (team_id(own.start, 0), Parties::Nodes);
             let image = Image {
                 actor: actor.clone(),
-                world: self.world.join(&actor, actor.rank()),
-                node_team: self.node_team.join(&actor, index),
+                world: memberships.join((WORLD, parties), actor.rank(), farewell, || all.collect()),
+                node_team: memberships.join(node_team, index, farewell, || own.collect()),
                 plan: self.plan.clone(),
             };
             let result = body(&image);
-            // Returning is a collective call, so that leaving early is a disagreement like any other.
-            image.scope(|scope| {
-                for team in [&image.world, &image.node_team] {
-                    team.start(scope).bare(Call { site: self.site, ..Call::bare(Kind::Return) });
-                }
-            });
+            memberships.leave_all(&farewell);
             result
         });
         actor.abandon();
+        memberships.abandon();
         result
     }
 

@@ -6,8 +6,8 @@
 use super::report::{Report, say};
 use crate::error::{Error, ErrorKind};
 use crate::network::{Fabric, Network, Notice};
-use crate::node::Board;
 use crate::progress::Runtime;
+use crate::team::{Charter, Registry};
 use crate::wait::{Crew, Sleeper};
 use rustc_hash::FxHashSet;
 use std::fmt::Display;
@@ -28,6 +28,7 @@ const STALL_REPORT_TIME: Duration = Duration::from_secs(60);
 
 pub(super) struct Supervisor<'a> {
     runtime: &'a Runtime,
+    registry: &'a Registry,
     crews: &'a [Arc<Crew>],
     stall_timeout: Option<Duration>,
     /// When the stall that was last reported began.
@@ -35,8 +36,13 @@ pub(super) struct Supervisor<'a> {
 }
 
 impl<'a> Supervisor<'a> {
-    pub fn new(runtime: &'a Runtime, crews: &'a [Arc<Crew>], stall_timeout: Option<Duration>) -> Self {
-        Self { runtime, crews, stall_timeout, reported_stall: None }
+    pub fn new(
+        runtime: &'a Runtime,
+        registry: &'a Registry,
+        crews: &'a [Arc<Crew>],
+        stall_timeout: Option<Duration>,
+    ) -> Self {
+        Self { runtime, registry, crews, stall_timeout, reported_stall: None }
     }
 
     /// Returns once none of the images' threads is `running`.
@@ -66,7 +72,7 @@ impl<'a> Supervisor<'a> {
         if let Some((team, call)) = self.find_disagreement() {
             return match network {
                 Some(network) => network.notify(0, Notice::Disagreement { team, call }),
-                None => self.conclude(disagreement(self.testimony(team, call))),
+                None => self.conclude(disagreement(self.testimony(team, call).0)),
             };
         }
         let (sleepers, only_images_act) =
@@ -119,27 +125,28 @@ impl<'a> Supervisor<'a> {
         sleepers.iter().map(|sleeper| (self.runtime.rank_of(sleeper.image), sleeper.what.clone())).collect()
     }
 
-    fn boards(&self) -> Vec<(u64, Arc<Board>)> {
-        let teams = self.runtime.boards.lock();
-        teams
-            .iter()
-            .flat_map(|(&team, boards)| boards.iter().filter_map(move |board| Some((team, board.upgrade()?))))
-            .collect()
-    }
-
     fn find_disagreement(&self) -> Option<(u64, u64)> {
-        self.boards().into_iter().find_map(|(team, board)| Some((team, board.first_disagreement()?)))
+        let first = |team: &Charter| {
+            Some((team.roster.id, team.boards().find_map(|board| board.first_disagreement())?))
+        };
+        self.registry.charters().iter().find_map(|team| first(team))
     }
 
-    /// What this node's images made of one call.
-    fn testimony(&self, team: u64, call: u64) -> Report {
-        let boards = Vec::from_iter(self.boards().into_iter().filter(|(other, _)| *other == team));
+    /// What this node's images made of one call, and the size of their team, if it is here.
+    fn testimony(&self, team: u64, call: u64) -> (Report, Option<usize>) {
+        let Some(team) = self.registry.charters().into_iter().find(|charter| charter.roster.id == team)
+        else {
+            return (Report::default(), None);
+        };
         let start = Instant::now();
-        while start.elapsed() < STRAGGLER_TIME && !boards.iter().all(|(_, board)| board.all_made(call)) {
+        while start.elapsed() < STRAGGLER_TIME && !team.boards().all(|board| board.all_made(call)) {
             thread::sleep(Duration::from_millis(1));
         }
-        let calls = boards.iter().flat_map(|(_, board)| board.calls(call));
-        calls.map(|(image, call)| (self.runtime.rank_of(image), call.to_string())).collect()
+        let calls = team.boards().flat_map(|board| board.calls(call));
+        (
+            calls.map(|(image, call)| (self.runtime.rank_of(image), call.to_string())).collect(),
+            Some(team.roster.size()),
+        )
     }
 
     fn heed(&self, network: &Network, notice: Notice) {
@@ -147,8 +154,9 @@ impl<'a> Supervisor<'a> {
             Notice::Failed(cause) => self.runtime.waiters.poison.record(cause),
             Notice::Disagreement { team, call } => self.conclude(self.inquire(network, team, call)),
             Notice::Inquiry { team, call } => {
-                for (call, images) in self.testimony(team, call).into_groups() {
-                    network.notify(0, Notice::Testimony { images, call });
+                let (report, team_size) = self.testimony(team, call);
+                for (call, images) in report.into_groups() {
+                    network.notify(0, Notice::Testimony { images, call, team_size });
                 }
             }
             Notice::Testimony { .. } => {}
@@ -162,11 +170,12 @@ impl<'a> Supervisor<'a> {
         }
         (1..self.runtime.nodes()).for_each(|node| network.notify(node, Notice::Inquiry { team, call }));
         let start = Instant::now();
-        let mut report = self.testimony(team, call);
-        while start.elapsed() < INQUIRY_TIME && report.images() < self.runtime.size() {
+        let (mut report, mut size) = self.testimony(team, call);
+        while start.elapsed() < INQUIRY_TIME && size.is_none_or(|size| report.images() < size) {
             poll_for(network, Duration::from_millis(5));
             for notice in network.take_notices() {
-                if let Notice::Testimony { images, call } = notice {
+                if let Notice::Testimony { images, call, team_size } = notice {
+                    size = team_size;
                     report.add(call, images);
                 }
             }
@@ -213,9 +222,12 @@ fn poll_for(network: &Network, time: Duration) {
 }
 
 fn disagreement(report: Report) -> Error {
-    let headline = match report.any(|call| call.starts_with("return")) {
-        true => "an image returned while others made a collective call",
-        false => "images disagree on a collective call",
+    let headline = if report.any(|call| call.starts_with("return")) {
+        "an image returned while others made a collective call"
+    } else if report.any(|call| call.starts_with("drop of the team made")) {
+        "an image dropped a team, or returned, while others made a collective call on it"
+    } else {
+        "images disagree on a collective call"
     };
     Error::new(ErrorKind::Disagreement, report.under(headline))
 }

@@ -14,7 +14,7 @@ pub use transfer::At;
 pub use window::Window;
 
 use crate::call::{Call, Element, Kind, Site, mix};
-use crate::collective::{NO_OPERATOR, Operation};
+use crate::collective::{NO_OPERATOR, Operation, even_share};
 use crate::image::Image;
 use crate::node::{Allocation, Piece, measure_is_far};
 use crate::sync::Ordering::Relaxed;
@@ -78,7 +78,7 @@ impl Team {
     /// As [`Self::allocate`].
     #[track_caller]
     pub fn allocate_blocks<T: Pod>(&self, total: usize) -> Result<Shared<T>, OutOfMemory> {
-        self.allocate(total / self.size() + usize::from(self.rank() < total % self.size()))
+        self.allocate(even_share(total, self.rank(), self.size()).len())
     }
 
     /// As [`Self::allocate`], with this member's piece aligned to `alignment` bytes, a power of two.
@@ -89,7 +89,7 @@ impl Team {
     /// As [`Self::allocate`].
     #[track_caller]
     pub fn allocate_aligned<T: Pod>(&self, len: usize, alignment: usize) -> Result<Shared<T>, OutOfMemory> {
-        let (team, runtime) = (self.with_sync(Default::default(), Default::default()), &self.actor.runtime);
+        let (team, runtime) = (self.plain(), &self.actor.runtime);
         let call = Call { element: Element::of::<T>(), ..Call::bare(Kind::Allocate) };
         if !alignment.is_power_of_two() {
             self.actor.misuse(&call, format_args!("the alignment {alignment} is not a power of two"));

@@ -80,10 +80,7 @@ impl<T: Pod> Window<'_, T> {
 
     #[inline(always)]
     fn piece_range(&self, what: &Site, rank: usize) -> Range<usize> {
-        let size = self.messenger.size();
-        if rank >= size {
-            self.messenger.actor.misuse(what, format_args!("rank {rank} is not in a team of {size}"));
-        }
+        self.messenger.check_rank(what, rank);
         self.allocation.starts[rank]..self.allocation.starts[rank + 1]
     }
 

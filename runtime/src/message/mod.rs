@@ -140,7 +140,7 @@ impl Messenger {
         let site = Location::caller();
         let query = || Query {
             verb,
-            context: self.roster.id,
+            context: self.context,
             peer: peer.map_or(Query::ANY, |peer| peer as u64),
             tag: tag.map_or(Query::ANY, u64::from),
             site,
@@ -156,7 +156,7 @@ impl Messenger {
         let (origin, source) = (self.world_rank as u32, self.rank() as u32);
         let element = Element::of::<T>().fingerprint();
         let envelope =
-            Envelope { content: Content::Eager, origin, source, tag, context: self.roster.id, element };
+            Envelope { content: Content::Eager, origin, source, tag, context: self.context, element };
         (self.actor.runtime.address_of(self.roster.world_rank(to)), envelope)
     }
 

@@ -2,12 +2,12 @@
 
 use super::frame::take;
 use super::link::Link;
-use crate::span::{Source, Span, Target, total_len, unpack};
+use crate::span::{Source, Span, total_len, unpack};
 use bytemuck::{Pod, Zeroable};
 use smallvec::SmallVec;
 
 /// Up to this many bytes between two parties, fewer messages are worth extra hops.
-const ROUTED_BYTES: usize = 2 << 10;
+pub(crate) const ROUTED_BYTES: usize = 2 << 10;
 /// Parties that one party sends to at a time.
 const WINDOW: usize = 32;
 /// The destination of a parcel that is copied to every party.
@@ -19,10 +19,6 @@ pub(crate) type Spans<'a, const WRITABLE: bool> = SmallVec<[Span<'a, WRITABLE>; 
 pub(crate) trait Traffic {
     fn outgoing(&self, to: usize) -> Spans<'_, false>;
     fn incoming(&self, from: usize) -> Spans<'_, true>;
-    /// Whether each party sends the same bytes to all. All parties give the same answer.
-    fn is_copied(&self) -> bool;
-    /// A bound on the bytes between any two parties. All parties give the same answer.
-    fn most_bytes(&self) -> usize;
 }
 
 /// Comes before bytes on their way over the cube.
@@ -40,18 +36,25 @@ fn take_parcel<'a>(parcels: &mut &'a [u8]) -> Option<(Label, &'a [u8])> {
     Some((label, parcels.split_off(..usize::try_from(label.len).ok()?)?))
 }
 
-fn put_parcel(parcels: &mut Vec<u8>, label: Label, spans: &[Source<'_>]) {
+fn put_parcel(parcels: &mut Vec<u8>, label: Label, bytes: &[u8]) {
     parcels.extend_from_slice(bytemuck::bytes_of(&label));
-    spans.iter().for_each(|span| span.append_to(parcels));
+    parcels.extend_from_slice(bytes);
 }
 
 impl Link<'_> {
-    pub async fn deliver(&self, traffic: &dyn Traffic) {
-        if self.nodes.len() > 3 && traffic.most_bytes() <= ROUTED_BYTES {
-            self.route(traffic).await;
-        } else {
-            self.send_directly(traffic).await;
+    /// If it `is_copied`, each party sends the same bytes to all. No two trade more than `most_bytes`.
+    /// All parties give the same for both.
+    pub async fn deliver(&self, traffic: &dyn Traffic, is_copied: bool, most_bytes: usize) {
+        if self.nodes.len() <= 3 || most_bytes > ROUTED_BYTES {
+            return self.send_directly(traffic).await;
         }
+        let leave =
+            |to, parcel: &mut Vec<u8>| traffic.outgoing(to).iter().for_each(|span| span.append_to(parcel));
+        let land = |from, parcel: &[u8]| {
+            let spans = traffic.incoming(from);
+            (total_len(&spans) == parcel.len()).then(|| unpack(parcel, &spans))
+        };
+        self.route(is_copied, leave, land).await;
     }
 
     async fn send_directly(&self, traffic: &dyn Traffic) {
@@ -63,22 +66,28 @@ impl Link<'_> {
         for from in neighbours.clone() {
             bulks.extend(self.receive(from, &traffic.incoming(from)).await);
         }
-        self.finish(bulks.drain(..)).await;
+        self.finish(bulks).await;
+        self.deliver_some(traffic, |party, len| len != 0 && !neighbours.clone().any(|near| near == party))
+            .await;
+    }
 
+    /// Moves the traffic that is `wanted`, given the other party and the length. Both ends must agree on that.
+    ///
+    /// Parties without any take no part, so it follows a round in which all have compared their calls.
+    pub async fn deliver_some(&self, traffic: &dyn Traffic, wanted: impl Fn(usize, usize) -> bool) {
+        let (parties, mut bulks) = (self.nodes.len(), Vec::new());
         // Everyone starts at a different party, so that none is swamped.
-        let parties = self.nodes.len();
-        let is_far = |party: &usize| !neighbours.clone().any(|neighbour| neighbour == *party);
         for first in (1..parties).step_by(WINDOW) {
             let distances = first..parties.min(first + WINDOW);
-            for to in distances.clone().map(|distance| (self.party + distance) % parties).filter(is_far) {
+            for to in distances.clone().map(|distance| (self.party + distance) % parties) {
                 let spans = traffic.outgoing(to);
-                if total_len(&spans) != 0 {
+                if wanted(to, total_len(&spans)) {
                     bulks.extend(self.send(to, &spans).await);
                 }
             }
-            for from in distances.map(|distance| (self.party + parties - distance) % parties).filter(is_far) {
+            for from in distances.map(|distance| (self.party + parties - distance) % parties) {
                 let spans = traffic.incoming(from);
-                if total_len(&spans) != 0 {
+                if wanted(from, total_len(&spans)) {
                     bulks.extend(self.receive(from, &spans).await);
                 }
             }
@@ -87,15 +96,23 @@ impl Link<'_> {
     }
 
     /// Passes parcels from neighbour to neighbour, one dimension nearer their party each round.
-    async fn route(&self, traffic: &dyn Traffic) {
+    ///
+    /// `leave` appends the parcel for a party. `land` takes each that is not empty, and gives `None` if it is malformed.
+    pub async fn route(
+        &self,
+        is_copied: bool,
+        leave: impl Fn(usize, &mut Vec<u8>),
+        mut land: impl FnMut(usize, &[u8]) -> Option<()>,
+    ) {
         let (cube, me) = (self.cube(), self.party);
-        let mut held = Vec::new();
+        let (mut held, mut parcel) = (Vec::new(), Vec::new());
         let others = (0..self.nodes.len()).filter(|&party| party != me);
-        for to in others.take(if traffic.is_copied() { 1 } else { usize::MAX }) {
-            let spans = traffic.outgoing(to);
-            let to = if traffic.is_copied() { EVERYONE } else { to as u32 };
-            if total_len(&spans) != 0 {
-                put_parcel(&mut held, Label { from: me as u32, to, len: total_len(&spans) as u64 }, &spans);
+        for to in others.take(if is_copied { 1 } else { usize::MAX }) {
+            parcel.clear();
+            leave(to, &mut parcel);
+            let to = if is_copied { EVERYONE } else { to as u32 };
+            if !parcel.is_empty() {
+                put_parcel(&mut held, Label { from: me as u32, to, len: parcel.len() as u64 }, &parcel);
             }
         }
 
@@ -119,13 +136,8 @@ impl Link<'_> {
         let mut parcels = &held[..];
         while let Some((label, bytes)) = take_parcel(&mut parcels) {
             let from = label.from as usize;
-            if from != me {
-                let spans: SmallVec<[Target<'_>; 4]> =
-                    if from < self.nodes.len() { traffic.incoming(from) } else { SmallVec::new() };
-                if total_len(&spans) != bytes.len() {
-                    return self.reject(from % self.nodes.len()).await;
-                }
-                unpack(bytes, &spans);
+            if from != me && (from >= self.nodes.len() || land(from, bytes).is_none()) {
+                return self.reject(from % self.nodes.len()).await;
             }
         }
     }
@@ -144,10 +156,10 @@ impl Link<'_> {
             let Some((label, bytes)) = take_parcel(&mut parcels) else { return self.reject(neighbour).await };
             let leaves = label.to == EVERYONE || leave(label.to as usize);
             if leaves {
-                put_parcel(&mut leaving, label, &[Source::of(bytes)]);
+                put_parcel(&mut leaving, label, bytes);
             }
             if label.to == EVERYONE || !leaves {
-                put_parcel(&mut staying, label, &[Source::of(bytes)]);
+                put_parcel(&mut staying, label, bytes);
             }
         }
         let sending = self.send(neighbour, &[Source::of(&leaving)]).await;

@@ -174,7 +174,7 @@ impl Link<'_> {
     }
 
     /// Fails the job for a letter that does not fit its call. Never finishes.
-    pub(super) async fn reject<T>(&self, from: usize) -> T {
+    pub async fn reject<T>(&self, from: usize) -> T {
         self.network.reject(self.nodes[from], "a letter of the wrong length");
         pending().await
     }

@@ -14,7 +14,7 @@ mod sweep;
 mod wire;
 
 pub(crate) use access::{ACCESS_BYTES, ReplyTo, no_such_semaphore};
-pub(crate) use delivery::{Spans, Traffic};
+pub(crate) use delivery::{ROUTED_BYTES, Spans, Traffic};
 pub(crate) use frame::{Head, MAX_PAYLOAD, PostHead, TransferHead, UpdateHead};
 pub(crate) use lane::Bulk;
 pub(crate) use link::Link;
@@ -51,7 +51,7 @@ pub(crate) enum Notice {
     /// From the first node: say what your images called.
     Inquiry { team: u64, call: u64 },
     /// To the first node: these images made this call.
-    Testimony { images: Vec<usize>, call: String },
+    Testimony { images: Vec<usize>, call: String, team_size: Option<usize> },
 }
 
 struct Route {

@@ -1,4 +1,4 @@
-//! Barrier, broadcast and reductions between parties: one value, swept over the cube.
+//! Barrier, broadcast, reductions and scans between parties: one value, swept over the cube.
 //!
 //! A short value travels whole in every round. A long one is halved in each round but the last and
 //! then put together again, so that no party sends more than twice its length. Operands are always
@@ -82,6 +82,41 @@ impl Link<'_> {
         }
         if wants(self.party) {
             sweep.output.copy_from(sweep.input);
+        }
+    }
+
+    /// Combines the `total`s of all parties before this one into `prefix`. The first party's is left as it is.
+    ///
+    /// `total` and `room` are scratch from then on.
+    pub async fn scan(
+        &self,
+        total: Target<'_>,
+        prefix: Target<'_>,
+        room: Target<'_>,
+        operator: &dyn Combine,
+    ) {
+        let cube = self.cube();
+        let prefix_of = |party| if party == 0 { Target::EMPTY } else { prefix };
+        if let Some(host) = cube.host_of(self.party) {
+            self.trade(host, total.source(), room).await;
+            self.finish(self.receive(host, &[prefix_of(host)]).await).await;
+            return prefix
+                .fold((host > 0).then_some(prefix.source()).into_iter().chain([room.source()]), operator);
+        }
+        let mut has_prefix = false;
+        for other in cube.neighbours(self.party) {
+            self.trade(other, total.source(), room).await;
+            if other < self.party {
+                prefix
+                    .fold([room.source()].into_iter().chain(has_prefix.then_some(prefix.source())), operator);
+                total.combine(room.source(), total.source(), operator);
+                has_prefix = true;
+            } else {
+                total.combine(total.source(), room.source(), operator);
+            }
+        }
+        if let Some(guest) = cube.guest_of(self.party) {
+            self.finish(self.send(guest, &[prefix_of(self.party).source()]).await).await;
         }
     }
 

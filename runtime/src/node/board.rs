@@ -339,6 +339,16 @@ impl Seat {
         }
     }
 
+    /// The posts that together hold all members' operands, in rank order. Follows [`Self::meet`].
+    pub fn operands(&self) -> impl Iterator<Item = Source<'_>> {
+        self.route().tree.top.iter().map(|&vertex| self.posted(vertex))
+    }
+
+    /// As [`Self::operands`], for the members before this one: a few posts at each level of the tree.
+    pub fn operands_before(&self) -> impl Iterator<Item = Source<'_>> {
+        self.route().tree.before(self.index).map(|vertex| self.posted(vertex))
+    }
+
     /// Says that the posts of these members, `len` bytes each, are about to be read.
     #[inline(always)]
     pub fn expect(&self, members: Range<usize>, len: usize) {
@@ -375,11 +385,18 @@ impl Seat {
 
     /// Waits for the agent's answer at this step, which also shows that every member has posted.
     pub async fn answer(&mut self) -> Source<'_> {
-        let (gate, step) = (&self.board.gate, self.step);
+        poll_fn(|_| if self.find_answer().is_some() { Poll::Ready(()) } else { Poll::Pending }).await;
+        self.settled = self.step.number;
+        self.answered()
+    }
+
+    /// The agent's answer. Panics unless that has been waited for.
+    pub fn answered(&self) -> Source<'_> {
+        self.find_answer().expect("an answer is awaited before it is read")
+    }
+
+    fn find_answer(&self) -> Option<Source<'_>> {
         // SAFETY: as in `find`.
-        let read = move || Some(unsafe { gate.ring.get()?.read(step) }?.bytes);
-        let answer = poll_fn(|_| read().map_or(Poll::Pending, Poll::Ready)).await;
-        self.settled = step.number;
-        answer
+        Some(unsafe { self.board.gate.ring.get()?.read(self.step) }?.bytes)
     }
 }

@@ -20,6 +20,11 @@ pub(crate) struct Distance {
 }
 
 impl Distance {
+    /// The latest answer, which is the same for all members.
+    pub fn was_far(&self) -> bool {
+        self.is_far
+    }
+
     /// The answer is the same for all members, which must all ask.
     pub async fn is_far(&mut self, seat: &mut Seat) -> bool {
         if self.calls_left == 0 {

@@ -10,9 +10,10 @@
 #![allow(unsafe_code)]
 
 use super::board::Seat;
-use crate::span::{Combine, Source, Target};
+use crate::span::{Combine, Source, Span, Target, total_len};
 use crate::sync::{Ordering::*, fence, yield_now};
 use crate::wait::unwinding_cause;
+use smallvec::SmallVec;
 use std::future::{pending, poll_fn};
 use std::ops::{Deref, DerefMut};
 
@@ -23,33 +24,37 @@ pub(crate) struct Loan<'a> {
     pub target: Target<'a>,
 }
 
-impl Loan<'_> {
-    fn to_words(self) -> [usize; 4] {
-        let Self { source, target } = self;
-        [source.start().expose_provenance(), source.len(), target.start().expose_provenance(), target.len()]
-    }
-}
-
 /// A seat whose buffers are out on loan.
 pub(crate) struct Lender<'a> {
     seat: &'a mut Seat,
-    words: [usize; 4],
+    /// How many sources there are, and then the address and the length of each source and each target.
+    words: SmallVec<[usize; 9]>,
 }
 
 impl Seat {
-    /// Takes a step that lends `loan`, runs `body`, and takes a step to get the buffers back.
+    /// Takes a step that lends these buffers, runs `body`, and takes a step to get the buffers back.
     ///
     /// # Safety
     /// No member writes bytes, of its own or lent, that another member uses during the same step.
     #[inline]
-    pub async unsafe fn lend(&mut self, loan: Loan<'_>, body: impl AsyncFnOnce(&mut Lender<'_>)) {
-        let mut lender = Lender { seat: self, words: loan.to_words() };
+    pub async unsafe fn lend(
+        &mut self,
+        sources: &[Source<'_>],
+        targets: &[Target<'_>],
+        body: impl AsyncFnOnce(&mut Lender<'_>),
+    ) {
+        let mut lender = Lender { seat: self, words: SmallVec::from_slice(&[sources.len()]) };
+        for span in sources.iter().copied().chain(targets.iter().map(|target| target.source())) {
+            lender.words.push(span.start().expose_provenance());
+            lender.words.push(span.len());
+        }
         lender.renew().await;
         body(&mut lender).await;
         lender.seat.post(Source::EMPTY, None).await;
-        if !(loan.source.is_empty() && loan.target.is_empty()) {
+        if total_len(sources) + total_len(targets) != 0 {
             lender.seat.meet().await;
         }
+        lender.words = SmallVec::new();
         std::mem::forget(lender);
     }
 }
@@ -64,16 +69,24 @@ impl Lender<'_> {
         })
         .await;
     }
+}
+
+impl Seat {
+    /// Whether a member's post at this step is a loan. Panics unless that has been waited for.
+    #[inline]
+    pub fn is_lent(&self, member: usize) -> bool {
+        self.find(member).expect("a post is awaited before it is read").is_loan
+    }
 
     /// Opens the loans of this step. Never finishes if the job has failed.
     ///
     /// Without a network the visit must end before the next wait, since a lender may be waiting.
     #[inline]
     pub async fn visit(&self) -> Loans<'_> {
-        let board = &self.seat.board;
-        board.visiting[self.seat.index].store(true, Relaxed);
+        let board = &self.board;
+        board.visiting[self.index].store(true, Relaxed);
         fence(SeqCst);
-        let loans = Loans { seat: self.seat };
+        let loans = Loans { seat: self };
         if board.waiters.poison.is_set() {
             drop(loans);
             return pending().await;
@@ -115,19 +128,33 @@ pub(crate) struct Loans<'a> {
 }
 
 impl Loans<'_> {
-    /// A member's loan. Panics unless its post has been waited for.
+    /// A member's first source and first target.
     #[inline]
     pub fn of(&self, member: usize) -> Loan<'_> {
+        Loan { source: self.source(member, 0), target: self.target(member, 0) }
+    }
+
+    /// One of the sources that a member has lent. Panics unless its post has been waited for.
+    #[inline]
+    pub fn source(&self, member: usize, index: usize) -> Source<'_> {
+        self.span(member, index)
+    }
+
+    /// As [`Self::source`].
+    #[inline]
+    pub fn target(&self, member: usize, index: usize) -> Target<'_> {
+        self.span(member, index)
+    }
+
+    #[inline(always)]
+    fn span<const WRITABLE: bool>(&self, member: usize, index: usize) -> Span<'_, WRITABLE> {
         let post = self.seat.find(member).filter(|post| post.is_loan).expect("a loan is awaited before use");
-        let mut words = [0usize; 4];
-        Target::of_mut(&mut words).copy_from(post.bytes);
-        let start = std::ptr::with_exposed_provenance_mut;
+        let (words, skipped) = (post.bytes, if WRITABLE { post.bytes.word(0) } else { 0 });
+        let at = 1 + 2 * (skipped + index);
         // SAFETY: the stamp shows that `renew` wrote these words, from spans that stay valid until
-        // our next post or the end of this visit. The caller of `lend` excludes races.
-        unsafe {
-            let source = Source::from_raw(start(words[0]), words[1]);
-            Loan { source, target: Target::from_raw(start(words[2]), words[3]) }
-        }
+        // our next post or the end of this visit. Those past the sources are writable. The caller of
+        // `lend` excludes races.
+        unsafe { Span::from_raw(std::ptr::with_exposed_provenance_mut(words.word(at)), words.word(at + 1)) }
     }
 }
 

@@ -3,7 +3,7 @@
 //! Loom fails a model if it finds a data race on a slot or a marker, or a thread that never wakes.
 #![allow(unsafe_code)]
 
-use super::{Board, Counter, Inbox, Loan, Popped, Seat};
+use super::{Board, Counter, Inbox, Popped, Seat};
 use crate::call::{Call, Kind};
 use crate::collective::{Erased, Sum};
 use crate::envelope::{Content, Envelope};
@@ -114,14 +114,14 @@ fn the_last_of_a_group_combines_it_and_the_last_of_all_is_the_agent() {
 /// Member 0 lends a buffer, for which its marker stands, and writes to it once it has it back.
 fn lend(mut seat: Seat, waiters: &Waiters, markers: &[Marker], gives_up: bool) {
     let me = seat.index();
-    let loan = Loan { source: Source::of(&[0u8][me..]), target: Target::EMPTY };
+    let sources = [Source::of(&[0u8][me..])];
     // SAFETY: nobody writes the lent byte.
     let lending = unsafe {
-        seat.lend(loan, async |lender| {
+        seat.lend(&sources, &[], async |lender| {
             if me == 1 {
                 poll_fn(|_| lender.try_hear_from(0).map(drop)).await;
                 let loans = lender.visit().await;
-                assert_eq!((loans.of(0).source.len(), markers[0].get()), (1, 0));
+                assert_eq!((loans.source(0, 0).len(), markers[0].get()), (1, 0));
             }
         })
     };

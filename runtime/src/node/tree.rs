@@ -1,5 +1,6 @@
 //! The tree along which a node's images combine their arrivals.
 
+use smallvec::SmallVec;
 use std::ops::Range;
 
 /// The most posts that one thread reads to learn that everyone has arrived.
@@ -42,6 +43,17 @@ impl Tree {
         }
         tree.top = level.into_iter().map(|vertex| vertex.0).collect();
         tree
+    }
+
+    /// The fewest vertices that stand for all members before `member`, in rank order.
+    pub fn before(&self, member: usize) -> impl Iterator<Item = usize> {
+        let members = self.parent.len() - self.children.len();
+        let path =
+            SmallVec::<[_; 8]>::from_iter(std::iter::successors(Some(member), |&vertex| self.parent[vertex]));
+        path.into_iter().rev().flat_map(move |vertex| {
+            let siblings = self.parent[vertex].map_or(&self.top, |group| &self.children[group - members]);
+            siblings.iter().copied().take_while(move |&sibling| sibling != vertex)
+        })
     }
 
     fn join(&mut self, children: impl Iterator<Item = usize>) -> usize {

@@ -21,19 +21,18 @@ pub use scope::Scope;
 pub(crate) use turns::{Dispenser, Receipt};
 
 use crate::network::{Fabric, Network};
-use crate::node::{Board, Exposed, Inbox};
+use crate::node::{Exposed, Inbox};
 use crate::sync::{
-    AtomicU64, Mutex,
+    AtomicU64,
     Ordering::{Relaxed, SeqCst},
 };
 use crate::wait::{Effort, Waiters};
 use crossbeam_utils::CachePadded;
 use mailbox::Mailbox;
 use parked::Parked;
-use rustc_hash::FxHashMap;
 use std::fmt::Display;
 use std::pin::pin;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 /// What the threads of one node share.
@@ -43,8 +42,6 @@ pub(crate) struct Runtime {
     pub node: usize,
     /// The rank of each node's first image, and then the number of images.
     pub first_ranks: Arc<[usize]>,
-    /// This node's boards by team, for the supervisor to read.
-    pub boards: Mutex<FxHashMap<u64, Vec<Weak<Board>>>>,
     pub exposed: Arc<Exposed>,
     parked: Box<[CachePadded<Parked>]>,
     mailboxes: Box<[Mailbox]>,
@@ -68,13 +65,12 @@ impl Runtime {
             Network::open(fabric, first_ranks.clone(), inboxes, exposed.clone(), waiters.clone())
         });
         let parked = mailboxes.iter().map(|_| CachePadded::default()).collect();
-        let (boards, handles_made, handles_dropped) = Default::default();
+        let (handles_made, handles_dropped) = Default::default();
         Self {
             waiters,
             network,
             node,
             first_ranks,
-            boards,
             exposed,
             parked,
             mailboxes,
@@ -119,6 +115,11 @@ impl Runtime {
     #[inline(always)]
     pub fn rank_of(&self, image: usize) -> usize {
         self.first_ranks[self.node] + image
+    }
+
+    /// The world ranks of this node's images.
+    pub fn own_ranks(&self) -> std::ops::Range<usize> {
+        self.rank_of(0)..self.rank_of(self.images())
     }
 
     /// Moves along the work of the whole node. Skips what other threads have in hand, unless told to `insist`.
@@ -212,8 +213,18 @@ impl Actor {
         self.wait(what, || call.as_mut().poll(&mut Context::from_waker(Waker::noop())))
     }
 
-    pub fn wait_for(&self, receipt: &Receipt, what: &dyn Display) {
+    /// Moves the image's own work along once.
+    pub fn glance(&self) {
         self.progress(Effort::Glance);
+    }
+
+    /// Waits until the image has no parked call.
+    pub fn finish_parked(&self, what: &dyn Display) {
+        self.wait(what, || if self.parked().is_empty() { Poll::Ready(()) } else { Poll::Pending });
+    }
+
+    pub fn wait_for(&self, receipt: &Receipt, what: &dyn Display) {
+        self.glance();
         self.wait(what, || if receipt.is_finished() { Poll::Ready(()) } else { Poll::Pending });
     }
 

@@ -91,6 +91,10 @@ impl Parked {
         finished
     }
 
+    pub fn is_empty(&self) -> bool {
+        !self.any.load(Relaxed)
+    }
+
     /// Drops every call, taking back what it has lent. For a job that has failed.
     pub fn abandon(&self) {
         self.lines.lock().clear();

@@ -73,6 +73,15 @@ impl<'scope, T> Request<'scope, &'scope mut [T]> {
     }
 }
 
+impl<'scope, T> Request<'scope, &'scope mut T> {
+    /// # Safety
+    /// As [`Request::with_buffer`], for a buffer of one value.
+    pub(crate) unsafe fn with_value(actor: &'scope Actor, awaited: Awaited, value: Loaned) -> Self {
+        // SAFETY: promised by the caller.
+        unsafe { Self::new(actor, awaited, value, |value, _| &mut value.give_back()[0]) }
+    }
+}
+
 impl<'scope, B> Request<'scope, B> {
     /// # Safety
     /// `hand_back` may be called on `buffer`, once, after `awaited` has finished.

@@ -1,11 +1,12 @@
 //! What a collective call has to work with, once it is its turn.
 
+use super::charter::Charter;
 use super::roster::Roster;
 use crate::call::Call;
-use crate::network::Link;
+use crate::network::{Link, Sweep};
 use crate::node::{Distance, Seat};
 use crate::progress::Actor;
-use crate::span::Scratch;
+use crate::span::{Scratch, Source, Target};
 use std::sync::Arc;
 
 /// One image's part in one team.
@@ -14,6 +15,8 @@ pub(crate) struct Member {
     pub seat: Seat,
     pub scratch: [Scratch; 2],
     pub distance: Distance,
+    charter: Arc<Charter>,
+    in_runs: Option<Box<Member>>,
 }
 
 /// The part of a [`Member`] that a call only reads.
@@ -30,10 +33,17 @@ pub(crate) struct Who {
 }
 
 impl Member {
-    pub(super) fn new(actor: Actor, roster: Arc<Roster>, rank: usize, seat: Seat) -> Self {
+    pub(super) fn new(actor: Actor, charter: Arc<Charter>, rank: usize, seat: Seat) -> Self {
+        let roster = charter.roster.clone();
         let (size, is_networked) = (roster.size(), roster.nodes.len() > 1);
         let who = Who { actor, size, is_networked, party: roster.party_of(rank), roster, rank, call: (0, 0) };
-        Self { who, seat, scratch: Default::default(), distance: Distance::default() }
+        Self { who, seat, scratch: Default::default(), distance: Distance::default(), charter, in_runs: None }
+    }
+
+    /// This member of the same team in parties of consecutive ranks, for operands that must keep their order.
+    pub fn in_runs(&mut self) -> &mut Self {
+        let Who { actor, rank, .. } = &self.who;
+        self.in_runs.get_or_insert_with(|| Box::new(self.charter.in_runs(&actor.runtime).seat(actor, *rank)))
     }
 
     /// See [`Seat::begin`].
@@ -54,6 +64,28 @@ impl Who {
     #[inline(always)]
     pub fn seat_of(&self, rank: usize) -> Option<usize> {
         if self.is_networked { self.roster.seat_in(self.party, rank) } else { Some(rank) }
+    }
+
+    /// A step that ends once every member of the team has taken it.
+    #[inline]
+    pub async fn barrier(&self, seat: &mut Seat) {
+        seat.post(Source::EMPTY, None).await;
+        if !self.is_networked {
+            return seat.meet().await;
+        }
+        if seat.elect().await {
+            let nothing = Sweep {
+                from: None,
+                to: None,
+                input: Source::EMPTY,
+                output: Target::EMPTY,
+                reduction: None,
+                element_size: 1,
+            };
+            Box::pin(self.link().sweep(nothing)).await;
+            seat.announce(Source::EMPTY);
+        }
+        seat.answer().await;
     }
 
     /// The way to the team's other parties, for the current call.

@@ -1,19 +1,22 @@
 //! Teams: the ordered sets of images that collective calls run on.
 
+mod charter;
 mod member;
+mod memberships;
 mod messenger;
 mod nonblocking;
 mod roster;
 
+pub(crate) use charter::{Charter, Registry};
 pub(crate) use member::{Member, Who};
+pub(crate) use memberships::{Memberships, WORLD, team_id};
 pub use messenger::Messenger;
 pub use nonblocking::Nonblocking;
-pub(crate) use roster::Roster;
+pub(crate) use roster::Parties;
 
-use crate::call::{Entry, Exit};
+use crate::call::{Call, Entry, Exit};
 use crate::error::{Error, ErrorKind};
-use crate::node::{Board, Domains, Seat};
-use crate::progress::{Actor, Dispenser, Runtime};
+use crate::progress::{Actor, Dispenser};
 use std::cell::Cell;
 use std::ops::Deref;
 use std::rc::Rc;
@@ -27,6 +30,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Acquire};
 /// the images and their calls. So does a buffer of the wrong length, or a root out of range.
 ///
 /// A team derefs to its [`Messenger`], which has its rank, its size and its tagged messages.
+///
+/// A clone is the same team. Dropping the last one leaves the team, and waits for nobody.
 #[derive(Clone)]
 pub struct Team {
     pub(crate) own: Rc<Own>,
@@ -39,6 +44,8 @@ pub(crate) struct Own {
     pub member: Dispenser<Member>,
     pub phase: Arc<PhaseState>,
     pub arrays_made: Cell<usize>,
+    pub memberships: Rc<Memberships>,
+    farewell: Call,
 }
 
 /// The split-phase barrier of one member, whose second half may run on another thread.
@@ -49,43 +56,13 @@ pub(crate) struct PhaseState {
     pub tally: AtomicU64,
 }
 
-/// One node's part of a team, from which each of its members makes a [`Team`].
-pub(crate) struct Charter {
-    roster: Arc<Roster>,
-    boards: Vec<(usize, Arc<Board>)>,
-}
-
-impl Charter {
-    /// `world_ranks` is the team in order, and `domains` places each of the node's images.
-    pub fn new(runtime: &Runtime, id: u64, world_ranks: &[usize], domains: &[Domains], flat: bool) -> Self {
-        let roster = Roster::new(id, world_ranks, |rank| runtime.node_of(rank), flat);
-        let board = |party| {
-            let images: Box<[_]> =
-                roster.ranks(party).iter().map(|&rank| world_ranks[rank] - runtime.rank_of(0)).collect();
-            let domains = Vec::from_iter(images.iter().map(|&image| domains[image]));
-            (party, Arc::new(Board::new(runtime.waiters.clone(), images, &domains)))
-        };
-        let boards = Vec::from_iter(
-            (0..roster.nodes.len()).filter(|&party| roster.nodes[party] == runtime.node).map(board),
-        );
-        runtime.boards.lock().insert(id, boards.iter().map(|(_, board)| Arc::downgrade(board)).collect());
-        Self { roster: Arc::new(roster), boards }
-    }
-
-    /// The team as its member `rank` sees it. Each member does this once, on its own thread.
-    pub fn join(&self, actor: &Actor, rank: usize) -> Team {
-        let party = self.roster.party_of(rank);
-        let (_, board) = &self.boards[self.boards.partition_point(|(other, _)| *other < party)];
-        let seat =
-            Seat::take(board.clone(), self.roster.seat_in(party, rank).expect("a rank is in its party"));
-        let member = Dispenser::new(Member::new(actor.clone(), self.roster.clone(), rank, seat));
-        let own = Own {
-            messenger: Messenger::new(actor.clone(), self.roster.clone(), rank),
-            member,
-            phase: Arc::default(),
-            arrays_made: Cell::new(0),
-        };
-        Team { own: Rc::new(own), modes: Default::default() }
+impl Drop for Team {
+    #[inline]
+    fn drop(&mut self) {
+        // The memberships hold the other count. A panic is reported before its image is missed.
+        if Rc::strong_count(&self.own) == 2 && !std::thread::panicking() {
+            self.own.memberships.leave(self.roster.id);
+        }
     }
 }
 
@@ -112,11 +89,20 @@ impl Team {
         Self { own: self.own.clone(), modes: (entry, exit) }
     }
 
+    /// The same team, with the default sync modes.
+    pub(crate) fn plain(&self) -> Self {
+        self.with_sync(Entry::My, Exit::My)
+    }
+}
+
+impl Own {
     /// Ends the job if a split-phase barrier is open, which no other call may overlap.
     #[inline(always)]
     pub(crate) fn check_between_phases(&self, call: &dyn std::fmt::Display) {
-        if self.own.phase.open.load(Acquire) {
-            self.actor.misuse(call, format_args!("a split-phase barrier is open; wait for it first"));
+        if self.phase.open.load(Acquire) {
+            self.messenger
+                .actor
+                .misuse(call, format_args!("a split-phase barrier is open; wait for it first"));
         }
     }
 }

@@ -4,8 +4,8 @@
 //! for its own stores, which tripled the cost of a short message.
 #![allow(unsafe_code)]
 
-use crate::envelope::Envelope;
-use crate::span::{Source, Target};
+use crate::envelope::{Envelope, INTERNAL};
+use crate::span::{Source, Target, resize_for_landing};
 use bytemuck::Pod;
 use std::any::Any;
 use std::fmt;
@@ -105,6 +105,9 @@ impl fmt::Display for Query {
         let name = |noun, number| {
             if number == Self::ANY { format!("any {noun}") } else { format!("{noun} {number}") }
         };
+        if self.context & INTERNAL != 0 {
+            return write!(f, "strided, waiting for rank {} at {}", self.peer, self.site);
+        }
         write!(f, "{} {}", self.verb, name("rank", self.peer))?;
         if self.tag != Self::NO_TAG {
             write!(f, " with {}", name("tag", self.tag))?;
@@ -122,11 +125,7 @@ pub(crate) trait VecLanding: Send {
 
 impl<T: Pod + Send> VecLanding for Vec<T> {
     fn resize_to(&mut self, bytes: usize) -> Target<'_> {
-        let count = bytes.checked_div(size_of::<T>()).unwrap_or(0);
-        if count > self.capacity() {
-            *self = bytemuck::zeroed_vec(count);
-        }
-        self.resize(count, T::zeroed());
+        resize_for_landing(self, bytes.checked_div(size_of::<T>()).unwrap_or(0));
         Target::of_mut(self)
     }
 

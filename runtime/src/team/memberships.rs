@@ -1,0 +1,93 @@
+//! The teams that one image is in, from joining each to leaving it.
+//!
+//! Leaving is a barrier that nobody waits for. So an image that leaves a team which others still use
+//! has made a call that differs from theirs, and is reported like any other.
+#![allow(unsafe_code)]
+
+use super::charter::Registry;
+use super::roster::Parties;
+use super::{Messenger, Own, Team};
+use crate::call::Call;
+use crate::progress::{Actor, Dispenser, Task};
+use rustc_hash::FxHashMap;
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+
+/// A team's id is its founder's world rank plus one, and below that a count of this many bits.
+const FOUNDING_BITS: u32 = 36;
+pub(crate) const WORLD: u64 = 0;
+
+pub(crate) struct Memberships {
+    actor: Actor,
+    pub registry: Arc<Registry>,
+    /// How the members of a team fall into parties, unless it is the node's.
+    pub parties: Parties,
+    teams: RefCell<FxHashMap<u64, Rc<Own>>>,
+    foundings: Cell<u64>,
+}
+
+/// The id of a team. A node's own is founding 0 of its first image.
+pub(crate) fn team_id(founder: usize, founding: u64) -> u64 {
+    (founder as u64 + 1) << FOUNDING_BITS | founding
+}
+
+impl Memberships {
+    pub fn new(actor: Actor, registry: Arc<Registry>, parties: Parties) -> Rc<Self> {
+        Rc::new(Self { actor, registry, parties, teams: RefCell::default(), foundings: Cell::new(0) })
+    }
+
+    /// An id that no other team has.
+    pub fn fresh_id(&self) -> u64 {
+        self.foundings.set(self.foundings.get() % ((1 << FOUNDING_BITS) - 1) + 1);
+        team_id(self.actor.rank(), self.foundings.get())
+    }
+
+    /// Becomes member `rank` of the team `id`. Its last call will be `farewell`.
+    pub fn join(
+        self: &Rc<Self>,
+        (id, parties): (u64, Parties),
+        rank: usize,
+        farewell: Call,
+        world_ranks: impl FnOnce() -> Box<[usize]>,
+    ) -> Team {
+        let charter = self.registry.charter(&self.actor.runtime, id, parties, world_ranks);
+        let own = Rc::new(Own {
+            messenger: Messenger::new(self.actor.clone(), charter.roster.clone(), rank),
+            member: Dispenser::new(charter.seat(&self.actor, rank)),
+            phase: Arc::default(),
+            arrays_made: Cell::new(0),
+            memberships: self.clone(),
+            farewell,
+        });
+        self.teams.borrow_mut().insert(id, own.clone());
+        // An image that never has to wait would otherwise keep every team that it has left.
+        self.actor.glance();
+        Team { own, modes: Default::default() }
+    }
+
+    /// Starts an image's last call on a team, unless it has done so.
+    pub(super) fn leave(&self, id: u64) {
+        let Some(own) = self.teams.borrow_mut().remove(&id) else { return };
+        let (call, (ticket, receipt)) = (own.farewell, own.member.lasting_ticket());
+        own.check_between_phases(&call);
+        let farewell = ticket.run(async move |member| {
+            member.begin(&call, false);
+            member.who.barrier(&mut member.seat).await;
+        });
+        // SAFETY: the future borrows nothing, and has no spans but empty ones.
+        self.actor.park(&receipt, unsafe { Task::new(farewell) });
+    }
+
+    /// Leaves every team, leaked ones too, and waits until their other members have.
+    pub fn leave_all(&self, what: &Call) {
+        let ids = Vec::from_iter(self.teams.borrow().keys().copied());
+        ids.into_iter().for_each(|id| self.leave(id));
+        self.actor.finish_parked(what);
+    }
+
+    /// Lets go of every team without a word, once the job has failed.
+    pub fn abandon(&self) {
+        self.teams.take();
+    }
+}
