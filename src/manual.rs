@@ -19,3 +19,7 @@ mod messages {}
 #[cfg(doctest)]
 #[doc = include_str!("../docs/memory.md")]
 mod memory {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/teams.md")]
+mod teams {}

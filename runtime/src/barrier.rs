@@ -3,6 +3,7 @@
 
 use crate::call::{Call, Kind};
 use crate::collective::{Erased, NO_OPERATOR, Operation};
+use crate::line::Line;
 use crate::progress::{Actor, Receipt, Task};
 use crate::team::{PhaseState, Team};
 use std::sync::Arc;
@@ -111,7 +112,7 @@ impl Team {
     /// Not collective. Ends the job if a phase is open.
     #[track_caller]
     pub fn consensus(&self) -> Option<u32> {
-        self.own.check_between_phases(&format_args!("consensus at {}", std::panic::Location::caller()));
+        self.own.check_between_phases(&format_args!("consensus at {}", Line::caller()));
         let tally = self.own.phase.tally.load(Relaxed);
         (tally != NOBODY_NAMED && tally != MISMATCHED).then_some(tally as u32)
     }
@@ -150,7 +151,7 @@ impl Phase<'_> {
 
     #[track_caller]
     fn receipt(&self) -> &Receipt {
-        let site = std::panic::Location::caller();
+        let site = Line::caller();
         self.receipt.as_ref().unwrap_or_else(|| {
             self.actor.misuse(
                 &format_args!("wait at {site}"),

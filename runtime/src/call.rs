@@ -1,10 +1,10 @@
 //! What a collective call was: hashed to compare between images, and printed when they differ.
 
+use crate::line::Line;
 use bytemuck::{CheckedBitPattern, NoUninit};
 use std::any::{TypeId, type_name};
 use std::fmt;
 use std::hash::{Hash, Hasher};
-use std::panic::Location;
 
 /// When a collective may first touch buffers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, NoUninit, CheckedBitPattern)]
@@ -205,7 +205,7 @@ pub(crate) struct Call {
     pub element: &'static Element,
     /// Elements in one block.
     pub count: usize,
-    pub site: &'static Location<'static>,
+    pub site: Line,
 }
 
 impl Call {
@@ -214,7 +214,7 @@ impl Call {
     #[inline(always)]
     pub fn bare(kind: Kind) -> Self {
         let shape = Shape { kind, operator: OperatorName::None, entry: Entry::My, exit: Exit::My, root: 0 };
-        Self { shape, element: Element::of::<()>(), count: 0, site: Location::caller() }
+        Self { shape, element: Element::of::<()>(), count: 0, site: Line::caller() }
     }
 
     /// A hash of all that images must agree on.
@@ -283,14 +283,14 @@ impl fmt::Display for Call {
 }
 
 /// A call that is not collective, for reports.
-pub(crate) struct Site(&'static str, &'static Location<'static>);
+pub(crate) struct Site(&'static str, Line);
 
 impl Site {
     /// From the user's line.
     #[track_caller]
     #[inline(always)]
     pub fn of(name: &'static str) -> Self {
-        Self(name, Location::caller())
+        Self(name, Line::caller())
     }
 }
 

@@ -32,6 +32,7 @@ mod grid;
 mod image;
 mod job;
 mod launch;
+mod line;
 mod memory;
 mod message;
 #[cfg(doctest)]
@@ -70,3 +71,9 @@ pub use progress::{Handle, ReceiveError, Request, Scope, Status};
 pub use rayon;
 pub use semaphore::{Semaphore, SemaphoreKind, SemaphoreOptions};
 pub use team::{Messenger, Nonblocking, Team};
+
+/// For interfaces to other languages: names their calls in errors and profiles.
+#[doc(hidden)]
+pub mod foreign {
+    pub use crate::line::{set_caller, set_namer};
+}

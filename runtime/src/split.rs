@@ -4,10 +4,10 @@ use crate::call::{Call, Kind};
 use crate::collective::{Buffers, NO_OPERATOR, Operation};
 use crate::envelope::INTERNAL;
 use crate::error::{Error, ErrorKind};
+use crate::line::Line;
 use crate::team::Team;
 use bytemuck::{Pod, Zeroable};
 use std::fmt;
-use std::panic::Location;
 
 /// What a member tells the others in a split.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -92,7 +92,7 @@ impl Team {
     /// job unless the ranks are distinct, and all in this team.
     #[track_caller]
     pub fn strided(&self, start: usize, stride: isize, size: usize) -> Option<Self> {
-        let (ranks, site) = (Progression { start, stride, size }, Location::caller());
+        let (ranks, site) = (Progression { start, stride, size }, Line::caller());
         let call = format_args!("{ranks} at {site}");
         let last = ranks.nth(size.checked_sub(1)?).filter(|&last| last.max(start) < self.size());
         if last.is_none() || (stride == 0 && size > 1) {

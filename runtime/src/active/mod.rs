@@ -9,6 +9,7 @@ use crate::call::{Call, Element, Kind};
 use crate::collective::{Erased, NO_OPERATOR, Operation, Sum};
 use crate::envelope::{Class, Content, Envelope};
 use crate::image::Image;
+use crate::line::Line;
 use crate::network::Fare;
 use crate::progress::{Actor, Handle, Service, Uncounted, as_handler};
 use crate::span::Source;
@@ -17,7 +18,6 @@ use bytemuck::Pod;
 use handlers::Types;
 use std::fmt;
 use std::marker::PhantomData;
-use std::panic::Location;
 use std::task::Poll;
 
 /// The most bytes in an active message, its argument and its payload together.
@@ -101,7 +101,7 @@ impl Port<'_> {
     #[track_caller]
     #[inline]
     fn send<A: Pod>(&self, to: usize, argument: A, payload: Option<(Source<'_>, &'static Element)>) {
-        let (actor, runtime, site) = (self.actor, &self.actor.runtime, Location::caller());
+        let (actor, runtime, site) = (self.actor, &self.actor.runtime, Line::caller());
         let what =
             fmt::from_fn(|f| write!(f, "send of {} to image {to} at {site}", Element::of::<A>().name()));
         let Some(index) = self.types.iter().position(|types| types.argument == Element::of::<A>()) else {
@@ -206,7 +206,7 @@ impl<'a, S: Send> Active<'a, S> {
     /// Polls until `condition` holds of the state, whichever thread makes it so. Not collective.
     #[track_caller]
     pub fn block_until(&self, mut condition: impl FnMut(&S) -> bool) {
-        let (actor, site) = (self.port.actor, Location::caller());
+        let (actor, site) = (self.port.actor, Line::caller());
         let mut seen = None;
         actor.flush();
         actor.wait(&format_args!("block_until at {site}"), || {

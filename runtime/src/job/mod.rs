@@ -12,13 +12,13 @@ use crate::config::Config;
 use crate::error::Error;
 use crate::image::Image;
 use crate::launch::Launch;
+use crate::line::Line;
 use crate::network::{Fabric, Network};
 use crate::placement::Plan;
 use crate::progress::{Actor, Runtime, help};
 use crate::sync::Mutex;
 use crate::team::{Memberships, Parties, Registry, WORLD, team_id};
 use crate::wait::{Crew, Poison, Waiters, as_image};
-use std::panic::Location;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*};
 use std::sync::{Arc, Once};
 use std::thread;
@@ -58,7 +58,7 @@ fn run_job<R: Send>(
     fabric: Option<Fabric>,
     body: impl Fn(&Image) -> R + Sync,
 ) -> Result<Vec<R>, Error> {
-    let job = Job::new(config, fabric.as_ref(), Location::caller())?;
+    let job = Job::new(config, fabric.as_ref(), Line::caller())?;
     let results = Vec::from_iter((0..job.runtime.images()).map(|_| Mutex::new(None)));
     let poison = &job.runtime.waiters.poison;
     thread::scope(|scope| {
@@ -86,7 +86,7 @@ struct Job {
     registry: Arc<Registry>,
     crews: Vec<Arc<Crew>>,
     /// Where the user called `run`.
-    site: &'static Location<'static>,
+    site: Line,
     /// Images' threads that have started and not ended. Wraps below zero if one ends before it is counted.
     running: AtomicUsize,
     helper_stops: AtomicBool,
@@ -94,11 +94,7 @@ struct Job {
 }
 
 impl Job {
-    fn new(
-        config: &Config,
-        fabric: Option<&Fabric>,
-        site: &'static Location<'static>,
-    ) -> Result<Self, Error> {
+    fn new(config: &Config, fabric: Option<&Fabric>, site: Line) -> Result<Self, Error> {
         let startup::Agreement { plan, images_per_node, has_host_alone } = startup::agree(config, fabric)?;
         plan.notes.iter().for_each(|note| report::say(note));
         // In a flat job every image speaks for itself, so the others need their turns.

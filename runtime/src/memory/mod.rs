@@ -183,7 +183,7 @@ impl<T: Pod> Shared<T> {
     /// Frees the array, as dropping it does, but errors name this line. Collective.
     #[track_caller]
     pub fn free(mut self) {
-        self.birth.site = std::panic::Location::caller();
+        self.birth.site = crate::line::Line::caller();
     }
 
     fn meet(&self, call: Call) {

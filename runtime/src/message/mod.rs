@@ -5,11 +5,11 @@ mod nonblocking;
 
 use crate::call::Element;
 use crate::envelope::{Content, Envelope};
+use crate::line::Line;
 use crate::progress::{Actor, Address, BLOCKING, Handle, Landing, Pending, Query, ReceiveError, Status};
 use crate::span::{Source, Target};
 use crate::team::Messenger;
 use bytemuck::Pod;
-use std::panic::Location;
 use std::task::Poll;
 
 /// Tagged messages. None of these calls is collective.
@@ -137,7 +137,7 @@ impl Messenger {
     #[track_caller]
     #[inline(always)]
     fn query(&self, verb: &'static &'static str, peer: Option<usize>, tag: Option<u32>) -> Query {
-        let site = Location::caller();
+        let site = Line::caller();
         let query = || Query {
             verb,
             context: self.context,

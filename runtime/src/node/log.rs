@@ -7,7 +7,7 @@
 #![allow(unsafe_code)]
 
 use crate::call::{Call, Element};
-use std::panic::Location;
+use crate::line::SharedLine;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering::*, fence};
 
@@ -19,7 +19,7 @@ struct Record {
     shape: AtomicU64,
     count: AtomicUsize,
     element: AtomicPtr<Element>,
-    site: AtomicPtr<Location<'static>>,
+    site: SharedLine,
 }
 
 #[repr(align(128))]
@@ -42,7 +42,7 @@ impl Log {
         record.shape.store(bytemuck::cast(call.shape), Relaxed);
         record.count.store(call.count, Relaxed);
         record.element.store(ptr::from_ref(call.element).cast_mut(), Relaxed);
-        record.site.store(ptr::from_ref(call.site).cast_mut(), Relaxed);
+        record.site.set(call.site);
         self.made.store(index + 1, Release);
         index
     }
@@ -62,8 +62,7 @@ impl Log {
             count: record.count.load(Relaxed),
             // SAFETY: `push` has stored a `'static` reference here, and stores nothing else.
             element: unsafe { &*record.element.load(Relaxed) },
-            // SAFETY: likewise.
-            site: unsafe { &*record.site.load(Relaxed) },
+            site: record.site.get(),
         };
         fence(Acquire);
         (self.made() < index + KEPT).then_some(call)

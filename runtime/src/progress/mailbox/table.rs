@@ -5,11 +5,11 @@
 #![allow(unsafe_code)]
 
 use crate::envelope::{Envelope, INTERNAL};
+use crate::line::Line;
 use crate::span::{Source, Target, resize_for_landing};
 use bytemuck::Pod;
 use std::any::Any;
 use std::fmt;
-use std::panic::Location;
 
 /// The scope of a call that the caller waits for at once.
 pub(crate) const BLOCKING: usize = 0;
@@ -77,7 +77,7 @@ pub(crate) struct Query {
     pub context: u64,
     pub peer: u64,
     pub tag: u64,
-    pub site: &'static Location<'static>,
+    pub site: Line,
 }
 
 impl Query {
@@ -88,7 +88,7 @@ impl Query {
     /// A one-sided call, from the user's line.
     #[track_caller]
     pub fn untagged(verb: &'static &'static str, peer: usize) -> Self {
-        Self { verb, context: 0, peer: peer as u64, tag: Self::NO_TAG, site: Location::caller() }
+        Self { verb, context: 0, peer: peer as u64, tag: Self::NO_TAG, site: Line::caller() }
     }
 
     #[inline(always)]
