@@ -12,6 +12,7 @@ use serde_json::Value;
 const OPERATIONS: [&str; 7] =
     ["broadcast", "scatter", "gather", "gather_all", "exchange", "reduce", "reduce_all"];
 const BARRIER_KINDS: [&str; 7] = ["named", "anonymous", "mixed", "unnamed", "team", "non_blocking", "node"];
+const COLLECT_HEADER: &str = "bytes,mean_us,min_us,max_us,iterations";
 const ONE_IMAGE: &str = "--threads-per-node 1";
 
 fn layouts() -> Vec<&'static str> {
@@ -110,6 +111,8 @@ fn a_memory_shortage_shrinks_the_work_and_says_so() {
             "7 sizes up to 256 B, each checked in 100 rounds of 1 call",
         ),
         ("yardstick gather --threads-per-node 2 --memory-limit 1k".into(), "leaving out sizes from 512 B"),
+        ("collect --threads-per-node 2 -i 1 -M 1k".into(), "leaving out sizes from 256 B"),
+        ("collect --threads-per-node 2 -i 1 -M 1k --uneven".into(), "leaving out sizes from 128 B"),
     ] {
         let (_, stderr) = succeed(&arguments);
         assert!(stderr.contains(warning), "{arguments}: {stderr}");
@@ -154,6 +157,75 @@ fn barrier_times_every_kind_in_every_manner() {
             let rows = csv_rows(&arguments, "kind,iterations,total_seconds,mean_us");
             assert_eq!(rows.iter().map(|row| &row[0]).collect::<Vec<_>>(), BARRIER_KINDS, "{arguments}");
             assert!(rows.iter().all(|row| row[1] == "50" && is_time(&row[3])), "{arguments}: {rows:?}");
+        }
+    }
+}
+
+#[test]
+fn collect_times_every_size_with_equal_and_unequal_pieces() {
+    let expected: Vec<_> = (2..=17).map(|power| (1 << power).to_string()).collect();
+    for layout in layouts().into_iter().filter(|&layout| layout != ONE_IMAGE) {
+        for pieces in ["", "--uneven"] {
+            let arguments = format!("collect -m 128k -i 3 --warm-up 1 {pieces} {layout}");
+            let rows = csv_rows(&arguments, COLLECT_HEADER);
+            assert_eq!(rows.iter().map(|row| row[0].clone()).collect::<Vec<_>>(), expected, "{arguments}");
+            for row in rows {
+                let [mean, min, max] = [1, 2, 3].map(|column| row[column].parse::<f64>().unwrap());
+                assert!(0.0 < min && min <= mean && mean <= max && row[4] == "3", "{arguments}: {row:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn collect_starts_at_the_size_asked_for() {
+    let report = json("collect --threads-per-node 2 -m 12:50 -i 1");
+    let sizes: Vec<_> = report["results"].as_array().unwrap().iter().map(|result| &result["bytes"]).collect();
+    assert_eq!(sizes, [12, 24, 48]);
+}
+
+#[test]
+fn the_collect_table_has_the_extremes_only_when_full() {
+    let columns = |options: &str| {
+        let (table, _) = succeed(&format!("collect --threads-per-node 2 --max-bytes 4 -i 1 {options}"));
+        let figures = table.lines().last().unwrap().split_once("4 B").unwrap().1;
+        (table.contains("max us"), figures.split_whitespace().count())
+    };
+    assert_eq!([columns(""), columns("-f")], [(false, 1), (true, 4)]);
+}
+
+#[test]
+fn collect_prints_its_version_and_lists_its_options() {
+    assert_eq!(succeed("collect -v").0, format!("parweave {}\n", env!("CARGO_PKG_VERSION")));
+    let (help, _) = succeed("collect -h");
+    assert!(["-m,", "-i,", "-M,", "-f,", "-v,"].iter().all(|option| help.contains(option)), "{help}");
+}
+
+#[test]
+fn collect_fails_on_sizes_that_no_memory_holds() {
+    let outcome = run("collect --threads-per-node 2 -m 4EiB:15EiB");
+    assert!(outcome.status == Some(1) && outcome.stderr.contains("no size fits"), "{outcome:#?}");
+}
+
+#[test]
+fn yardstick_times_pieces_and_sums_on_the_world_and_on_a_sub_team() {
+    let pieces = ["collect", "exchange_uneven"].map(|case| (case, [4, 32]));
+    let sums =
+        ["scan", "reduce_scatter", "exact_sum", "exact_total", "plain_total"].map(|case| (case, [8, 64]));
+    let cases = [&[("scatter", [8, 64])], &pieces[..], &sums].concat();
+    let names = cases.iter().map(|&(case, _)| case).collect::<Vec<_>>().join(" ");
+    let expected: Vec<_> =
+        cases.iter().flat_map(|(case, sizes)| sizes.map(|bytes| format!("{case},{bytes}"))).collect();
+    for layout in layouts() {
+        for team in ["", "--sub-team"] {
+            let arguments = format!("yardstick {names} --max-bytes 64 {team} {layout}");
+            let rows = csv_rows(&arguments, "case,bytes,ns");
+            assert_eq!(
+                rows.iter().map(|row| row[..2].join(",")).collect::<Vec<_>>(),
+                expected,
+                "{arguments}"
+            );
+            assert!(rows.iter().all(|row| is_time(&row[2])), "{arguments}: {rows:?}");
         }
     }
 }
@@ -270,8 +342,8 @@ fn a_soak_lasts_its_duration_and_prints_its_figures_once() {
 }
 
 #[test]
-fn messages_need_a_second_image() {
-    for suite in ["multisend", "yardstick flood"] {
+fn messages_and_collect_need_a_second_image() {
+    for suite in ["multisend", "yardstick flood", "collect"] {
         let outcome = run(&format!("{suite} {ONE_IMAGE}"));
         assert!(
             outcome.status == Some(1) && outcome.stderr.contains("needs at least 2 images"),
@@ -294,6 +366,13 @@ fn bad_arguments_are_refused_once_before_any_launch() {
         ("barrier --try --blocking", "cannot be used with"),
         ("barrier --format xml", "possible values: table, csv, json"),
         ("barrier --pollers -1", "a whole number from 0 to 1024"),
+        ("collect -m 3", "the least size is 4 B"),
+        ("collect -m 8:", "a size such as"),
+        ("collect -m 6:64", "a multiple of 4 bytes"),
+        ("collect -m 64:8", "the first size is above the last"),
+        ("collect -i 0", "a whole number from 1"),
+        ("collect --warm-up -1", "a whole number from 0"),
+        ("collect -M 0", "the least size is 1 B"),
         ("multisend --threads 2,0", "a whole number from 1 to 1024"),
         ("multisend --duration -1", "a time such as"),
         ("semaphores --count 65536", "a whole number from 1 to 65535"),

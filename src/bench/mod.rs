@@ -2,6 +2,7 @@
 
 mod barrier;
 mod buffer;
+mod collect;
 mod collectives;
 mod harness;
 mod multisend;
@@ -11,6 +12,7 @@ mod semaphores;
 mod signals;
 mod straggler;
 mod touch;
+mod uneven;
 mod units;
 mod window;
 mod yardstick;
@@ -26,6 +28,8 @@ pub enum Suite {
     Collectives(collectives::Collectives),
     /// Check and time every kind of barrier
     Barrier(barrier::Barrier),
+    /// Check and time collect, one call at a time
+    Collect(collect::Collect),
     /// Check and time many threads of one image sending at once
     Multisend(multisend::Multisend),
     /// Check and time semaphores and signalling puts
@@ -49,6 +53,7 @@ impl Suite {
         match self {
             Self::Collectives(suite) => suite,
             Self::Barrier(suite) => suite,
+            Self::Collect(suite) => suite,
             Self::Multisend(suite) => suite,
             Self::Semaphores(suite) => suite,
             Self::Yardstick(suite) => suite,

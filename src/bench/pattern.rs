@@ -8,6 +8,13 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::operation::{Call, Operation};
 
+/// The same number on every image.
+pub fn hash_of(identity: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    identity.hash(&mut hasher);
+    hasher.finish()
+}
+
 /// A number type that the suites send.
 pub trait Element: parweave::Pod + PartialEq + Display {
     /// Converts so that sums carry over: integers wrap, and the pattern's sums are exact as `f64`.
@@ -61,9 +68,7 @@ struct Progression {
 impl Progression {
     /// Counts up from a number that depends on all of `identity`.
     fn counting_from(identity: impl Hash) -> Self {
-        let mut hasher = DefaultHasher::new();
-        identity.hash(&mut hasher);
-        Self { first: hasher.finish() >> 32, stride: 1 }
+        Self { first: hash_of(identity) >> 32, stride: 1 }
     }
 
     fn fill<T: Element>(self, values: &mut [T]) {

@@ -11,7 +11,8 @@ use crate::bench::units::parse_bytes;
 #[derive(clap::Args)]
 pub struct MemoryLimit {
     /// Memory for the buffers of all images on one host [default: half of what is available]
-    #[arg(long, value_name = "SIZE", value_parser = parse_bytes::<1>, allow_negative_numbers = true)]
+    #[arg(long, short = 'M', value_name = "SIZE")]
+    #[arg(value_parser = parse_bytes::<1>, allow_negative_numbers = true)]
     memory_limit: Option<usize>,
 }
 

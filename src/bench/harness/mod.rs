@@ -9,10 +9,10 @@ mod threads;
 
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use parweave::{BarrierId, Image, Max, Team};
 
-use super::units::format_count;
+use super::units::{format_bytes, format_count};
 use crate::layout::Layout;
 use report::{Format, Report};
 
@@ -87,6 +87,20 @@ impl<'a> Harness<'a> {
         let value = outcome?;
         verdict.map_err(|_| Stopped)?;
         Ok(value)
+    }
+
+    /// Fails if no size fits in an image's `budget` of memory, and warns if some size is left out.
+    pub fn report_shortage(
+        &self,
+        budget: usize,
+        any_fits: bool,
+        least_left_out: Option<usize>,
+    ) -> Result<()> {
+        ensure!(any_fits, "no size fits in {} of memory for each image", format_bytes(budget));
+        if let Some(bytes) = least_left_out {
+            self.report.warn(format_args!("short of memory: leaving out sizes from {}", format_bytes(bytes)));
+        }
+        Ok(())
     }
 }
 

@@ -5,15 +5,17 @@ use parweave::{Handle, Image, Messenger, Team};
 
 use super::messages::Traffic;
 use super::pair::Pair;
-use super::{active, signalling, step_ns, updates};
+use super::sums::Summation;
+use super::{active, pieces, signalling, step_ns, updates};
 use crate::bench::buffer::PageAligned;
 use crate::bench::operation::{Call, Operation};
 use crate::bench::pattern::Pattern;
-use crate::bench::straggler;
 use crate::bench::touch::{WORD_BYTES, consume, produce};
+use crate::bench::{straggler, uneven};
 
 const SIZES: &[usize] = &[8, 64, 512, 4 << 10, 32 << 10, 256 << 10, 4 << 20];
 const FLOOD_SIZES: &[usize] = SIZES.split_at(5).0;
+const PIECE_SIZES: &[usize] = &[4, 32, 256, 2 << 10, 16 << 10, 128 << 10, 1 << 20];
 const ROOTS_CHECKED: usize = 3;
 
 pub struct Case {
@@ -21,10 +23,10 @@ pub struct Case {
     pub sizes: &'static [usize],
     /// How many times the size each buffer must hold, given the number of images.
     pub buffer_blocks: fn(images: usize) -> usize,
-    /// How many times the size the case allocates in a symmetric array, while it runs.
-    pub array_blocks: usize,
+    /// How many times the size the case allocates for itself while it runs, given the number of images.
+    pub extra_blocks: fn(images: usize) -> usize,
     pub least_images: usize,
-    /// True for the cases of `mpi_peer.c`. Others run only when they are named.
+    /// True for the cases that `mpi_peer.c` runs by default. Others run only when they are named.
     pub runs_by_default: bool,
     /// The nanoseconds of one operation. Collective.
     pub time: fn(&mut Work, bytes: usize) -> Result<f64>,
@@ -39,7 +41,7 @@ macro_rules! collective {
             name: $operation.name(),
             sizes: SIZES,
             buffer_blocks: |images| images,
-            array_blocks: 0,
+            extra_blocks: |_| 0,
             least_images: 1,
             runs_by_default: true,
             time: |work, bytes| Ok(step_ns(work.world, |step| work.collective_step($operation, bytes, step))),
@@ -54,7 +56,7 @@ macro_rules! messages {
             name: $traffic.name(),
             sizes: $sizes,
             buffer_blocks: |_| $traffic.messages_per_step(),
-            array_blocks: 0,
+            extra_blocks: |_| 0,
             least_images: 2,
             runs_by_default: true,
             time: |work, bytes| {
@@ -66,15 +68,33 @@ macro_rules! messages {
     };
 }
 
+macro_rules! sum {
+    ($summation:expr) => {
+        Case {
+            name: $summation.name(),
+            sizes: SIZES,
+            buffer_blocks: |images| $summation.source_blocks(images),
+            extra_blocks: |_| 0,
+            least_images: 1,
+            runs_by_default: false,
+            time: |work, bytes| {
+                work.prepare_sum($summation, bytes);
+                Ok(step_ns(work.world, |_| work.sum_step($summation, bytes)))
+            },
+            check: |work, bytes| work.check_sum($summation, bytes),
+        }
+    };
+}
+
 pub const CASES: &[Case] = &[
     Case {
         name: "barrier",
         sizes: &[0],
         buffer_blocks: |_| 0,
-        array_blocks: 0,
+        extra_blocks: |_| 0,
         least_images: 1,
         runs_by_default: true,
-        time: |work, _| Ok(step_ns(work.world, |_| work.world.barrier())),
+        time: |work, _| Ok(step_ns(work.world, |_| work.team.barrier())),
         check: |work, _| work.check_barrier(),
     },
     collective!(Operation::Broadcast),
@@ -90,7 +110,7 @@ pub const CASES: &[Case] = &[
         name: "active_ping_pong",
         sizes: &[8],
         buffer_blocks: |_| 0,
-        array_blocks: 0,
+        extra_blocks: |_| 0,
         least_images: 2,
         runs_by_default: false,
         time: |work, _| Ok(active::one_way_ns(work.image)),
@@ -100,7 +120,7 @@ pub const CASES: &[Case] = &[
         name: "signal_ping_pong",
         sizes: SIZES,
         buffer_blocks: |_| 1,
-        array_blocks: 1,
+        extra_blocks: |_| 1,
         least_images: 2,
         runs_by_default: false,
         time: signalling::one_way_ns,
@@ -110,18 +130,45 @@ pub const CASES: &[Case] = &[
         name: "random_updates",
         sizes: &[8],
         buffer_blocks: |_| 0,
-        array_blocks: updates::PIECE_LEN,
+        extra_blocks: |_| updates::PIECE_LEN,
         least_images: 1,
         runs_by_default: false,
         time: |work, _| updates::update_ns(work.world),
         check: |work, _| updates::check(work.world),
     },
+    Case {
+        name: "collect",
+        sizes: PIECE_SIZES,
+        buffer_blocks: |images| pieces::COLLECT_DESTINATIONS * images,
+        extra_blocks: |_| 0,
+        least_images: 1,
+        runs_by_default: false,
+        time: pieces::collect_ns,
+        check: pieces::check_collect,
+    },
+    Case {
+        name: "exchange_uneven",
+        sizes: PIECE_SIZES,
+        buffer_blocks: |images| uneven::LONGEST * images,
+        extra_blocks: |images| uneven::LONGEST * images,
+        least_images: 1,
+        runs_by_default: false,
+        time: pieces::exchange_ns,
+        check: pieces::check_exchange,
+    },
+    sum!(Summation::Scan),
+    sum!(Summation::ReduceScatter),
+    sum!(Summation::ExactSum),
+    sum!(Summation::ExactTotal),
+    sum!(Summation::PlainTotal),
 ];
 
 /// What one image's steps work on.
 pub struct Work<'a> {
     pub image: &'a Image,
     pub world: &'a Team,
+    /// Where barriers and collectives run. It has all images, in any order.
+    pub team: &'a Team,
     pub handle: Handle<Messenger>,
     pub pair: Option<Pair>,
     pub source: PageAligned<f64>,
@@ -134,7 +181,7 @@ impl<'a> Work<'a> {
         let buffer = || PageAligned::zeroed(buffer_bytes / WORD_BYTES);
         let (world, source, result) = (image.world(), buffer()?, buffer()?);
         let (handle, pair) = (world.handle(), Pair::of(world));
-        Ok(Self { image, world, handle, pair, source, result, calls_checked: 0 })
+        Ok(Self { image, world, team: world, handle, pair, source, result, calls_checked: 0 })
     }
 
     /// A number for a checked call's data. All images draw them in step.
@@ -146,7 +193,7 @@ impl<'a> Work<'a> {
     #[inline(always)]
     fn collective_step(&mut self, operation: Operation, bytes: usize, step: usize) {
         // The root moves with each step, so that no image can run far ahead.
-        let call = Call::new(self.world, operation, bytes / WORD_BYTES, step % self.world.size());
+        let call = Call::new(self.team, operation, bytes / WORD_BYTES, step % self.team.size());
         produce(&mut self.source[..call.source_len()], step);
         consume(self.communicate(call));
     }
@@ -158,19 +205,19 @@ impl<'a> Work<'a> {
         match call.operation {
             // As in MPI, the root gets no copy of its own.
             Operation::Broadcast if call.rank == call.root => {
-                self.world.broadcast_in_place(source, call.root);
+                self.team.broadcast_in_place(source, call.root);
                 return &[];
             }
-            Operation::Broadcast => self.world.broadcast_in_place(result, call.root),
-            _ => call.run(self.world, source, result),
+            Operation::Broadcast => self.team.broadcast_in_place(result, call.root),
+            _ => call.run(self.team, source, result),
         }
         result
     }
 
     fn check_collective(&mut self, operation: Operation, bytes: usize) -> Result<()> {
         let mut outcome = Ok(());
-        for root in straggler::spread_ranks(self.world.size(), ROOTS_CHECKED) {
-            let call = Call::new(self.world, operation, bytes / WORD_BYTES, root);
+        for root in straggler::spread_ranks(self.team.size(), ROOTS_CHECKED) {
+            let call = Call::new(self.team, operation, bytes / WORD_BYTES, root);
             let pattern = Pattern { call, serial: self.next_serial() };
             pattern.prepare(&mut self.source[..call.source_len()], &mut self.result[..call.result_len()]);
             outcome = outcome.and(pattern.check(self.communicate(call)));
@@ -179,9 +226,9 @@ impl<'a> Work<'a> {
     }
 
     fn check_barrier(&self) -> Result<()> {
-        let world = self.world;
-        straggler::check(world, || world.barrier())
-            .with_context(|| format!("image {}: barrier", world.rank()))
+        let team = self.team;
+        straggler::check(team, || team.barrier())
+            .with_context(|| format!("image {}: barrier", self.image.rank()))
     }
 }
 
@@ -208,5 +255,26 @@ mod tests {
             Operation::ALL.map(|operation| work.check_collective(operation, 64).is_err())
         });
         assert_eq!(failures.unwrap(), [[true; 7]; 2]);
+    }
+
+    #[test]
+    fn the_checks_of_pieces_and_sums_fail_when_an_image_sends_other_data() {
+        let names = [
+            "collect",
+            "exchange_uneven",
+            "scan",
+            "reduce_scatter",
+            "exact_sum",
+            "exact_total",
+            "plain_total",
+        ];
+        let failures = parweave::Config::default().threads_per_node(2).run(|image| {
+            let mut work = Work::new(image, 256).unwrap();
+            work.calls_checked = 100 * image.rank() as u64;
+            let case = |name| CASES.iter().find(|case| case.name == name).unwrap();
+            names.map(|name| (case(name).check)(&mut work, 64).is_err())
+        });
+        // The first image's scan has only its own terms.
+        assert_eq!(failures.unwrap(), [names.map(|name| name != "scan"), [true; 7]]);
     }
 }

@@ -7,7 +7,9 @@ mod active;
 mod cases;
 mod messages;
 mod pair;
+mod pieces;
 mod signalling;
+mod sums;
 mod updates;
 
 use anyhow::{Result, ensure};
@@ -25,13 +27,17 @@ const DEFAULT_EXCHANGE_BYTES: usize = 64 << 20;
 
 #[derive(clap::Args)]
 pub struct Yardstick {
-    /// The cases to run [default: all but active_ping_pong, signal_ping_pong and random_updates]
+    /// The cases to run [default: those from barrier to flood]
     #[arg(value_name = "CASE", value_parser = PossibleValuesParser::new(CASES.iter().map(|case| case.name)))]
     cases: Vec<String>,
 
     /// Leave out the sizes above this [default: 4MiB, less above 4 images]
     #[arg(long, value_name = "SIZE", value_parser = parse_bytes::<8>, allow_negative_numbers = true)]
     max_bytes: Option<usize>,
+
+    /// Run barriers and collectives on a team split from the world, of all images in reverse order
+    #[arg(long)]
+    sub_team: bool,
 
     #[command(flatten)]
     memory: MemoryLimit,
@@ -67,7 +73,13 @@ impl Benchmark for Yardstick {
     fn run(&self, harness: &mut Harness) -> Result<()> {
         let cells = self.cells_that_fit(harness)?;
         let buffer_bytes = cells.iter().map(|cell| cell.buffer_bytes).max().unwrap_or(0);
+        let world = harness.image.world();
+        let sub_team = self.sub_team.then(|| world.split(0, world.size() - 1 - world.rank()));
         let mut work = harness.agree(Work::new(harness.image, buffer_bytes))?;
+        if let Some(team) = &sub_team {
+            work.team = team;
+            harness.report.table_line("barriers and collectives on a team in reverse order");
+        }
         harness.report.table_line(format_args!("\n{:16} {:>8} {:>12}", "case", "size", "ns"));
         harness.report.expect_steps(cells.len());
         for Cell { case, bytes, .. } in cells {
@@ -90,15 +102,14 @@ impl Yardstick {
             ensure!(world.size() >= *least_images, "{name} needs at least {least_images} images");
         }
         let budget = self.memory.per_image(world);
-        let (fitting, too_large): (Vec<_>, Vec<_>) = self
-            .cells(world.size())
-            .partition(|cell| 2 * cell.buffer_bytes + cell.bytes * cell.case.array_blocks <= budget);
-        ensure!(!fitting.is_empty(), "no size fits in {} of memory for each image", format_bytes(budget));
-        if let Some(bytes) = too_large.iter().map(|cell| cell.bytes).min() {
-            harness
-                .report
-                .warn(format_args!("short of memory: leaving out sizes from {}", format_bytes(bytes)));
-        }
+        let (fitting, too_large): (Vec<_>, Vec<_>) = self.cells(world.size()).partition(|cell| {
+            2 * cell.buffer_bytes + cell.bytes * (cell.case.extra_blocks)(world.size()) <= budget
+        });
+        harness.report_shortage(
+            budget,
+            !fitting.is_empty(),
+            too_large.iter().map(|cell| cell.bytes).min(),
+        )?;
         Ok(fitting)
     }
 
