@@ -62,7 +62,7 @@ impl Format {
         Self { low, width, digits, has_tallies: is_special != 0 }
     }
 
-    pub const fn row_len(self) -> usize {
+    pub fn row_len(self) -> usize {
         self.digits + if self.has_tallies { TALLIES } else { 0 }
     }
 
@@ -122,12 +122,14 @@ impl Format {
 pub(super) const WHOLE: Format =
     Format { low: 0, width: 32, digits: POSITIONS.div_ceil(32) + 3, has_tallies: true };
 
+pub(super) const WHOLE_LEN: usize = WHOLE.digits + TALLIES;
+
 /// The sum of `values`, as a row of [`WHOLE`].
-pub(super) fn total(values: impl Iterator<Item = f64>) -> [i64; WHOLE.row_len()] {
+pub(super) fn total(values: impl Iterator<Item = f64>) -> [i64; WHOLE_LEN] {
     // Neighbours tend to be alike, and with one set of bins each would wait for the one before.
     const SETS: usize = 4;
     let mut bins = [[0i128; SETS]; 2048 / WHOLE.width];
-    let mut row = [0; WHOLE.row_len()];
+    let mut row = [0; WHOLE_LEN];
     let (digits, counts) = row.split_at_mut(WHOLE.digits);
     let mut is_all_negative_zero = true;
     // A term has 85 bits in its bin, which leaves room for more terms than a host can hold.

@@ -10,7 +10,7 @@ use crate::progress::{Loaned, Request};
 use crate::span::{Source, Target};
 use crate::team::{Member, Nonblocking, Team};
 use bytemuck::Pod;
-use digits::{Format, WHOLE};
+use digits::{Format, WHOLE, WHOLE_LEN};
 
 /// Digits that a member reduces at a time, which bounds its memory.
 const BATCH_DIGITS: usize = 64 << 10;
@@ -130,7 +130,7 @@ async fn sum_of<F: Float>(operation: &Operation<'_>, member: &mut Member) {
 /// A member's part of a total.
 struct Subtotal {
     call: Call,
-    row: [i64; WHOLE.row_len()],
+    row: [i64; WHOLE_LEN],
 }
 
 impl Subtotal {
