@@ -5,7 +5,7 @@
 #[inline(always)]
 pub(crate) fn prefetch(address: *const u8) {
     // SAFETY: a prefetch accesses nothing.
-    #[cfg(target_arch = "x86_64")]
+    #[cfg(all(target_arch = "x86_64", not(feature = "portable")))]
     unsafe {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
     }
@@ -16,7 +16,7 @@ pub(crate) fn prefetch(address: *const u8) {
 #[inline(always)]
 pub(crate) fn prefetch_to_write(address: *const u8) {
     // SAFETY: a prefetch accesses nothing. Processors without this one skip it.
-    #[cfg(target_arch = "x86_64")]
+    #[cfg(all(target_arch = "x86_64", not(feature = "portable")))]
     unsafe {
         std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, preserves_flags, readonly));
     }
@@ -27,7 +27,7 @@ pub(crate) fn prefetch_to_write(address: *const u8) {
 ///
 /// A core that shares no cache with the writer reads such data twice as fast: memory serves many
 /// lines at once, and another core's cache only a few.
-#[cfg(target_arch = "x86_64")]
+#[cfg(all(target_arch = "x86_64", not(feature = "portable")))]
 pub(crate) fn stream(target: &mut [u8], source: &[u8]) {
     use std::arch::x86_64::{__m128i, _mm_sfence, _mm_stream_si128};
     let (head, middle, tail) = bytemuck::pod_align_to_mut::<u8, __m128i>(target);
@@ -44,7 +44,7 @@ pub(crate) fn stream(target: &mut [u8], source: &[u8]) {
     }
 }
 
-#[cfg(not(target_arch = "x86_64"))]
+#[cfg(not(all(target_arch = "x86_64", not(feature = "portable"))))]
 pub(crate) fn stream(target: &mut [u8], source: &[u8]) {
     target.copy_from_slice(source);
 }

@@ -105,7 +105,13 @@ impl Kind {
     pub fn is_barrier(self) -> bool {
         matches!(
             self,
-            Self::Barrier | Self::Serve | Self::Allocate | Self::Local | Self::Free | Self::Strided
+            Self::Barrier
+                | Self::Serve
+                | Self::Allocate
+                | Self::Local
+                | Self::Free
+                | Self::Strided
+                | Self::Return
         )
     }
 

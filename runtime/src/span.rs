@@ -187,11 +187,15 @@ pub(crate) fn unpack(mut bytes: &[u8], targets: &[Target<'_>]) {
 }
 
 /// Makes `values` this long, to be overwritten. Growing copies nothing, and touches no fresh page.
-pub(crate) fn resize_for_landing<T: Pod>(values: &mut Vec<T>, count: usize) {
+///
+/// Returns false, having changed nothing, for want of memory.
+pub(crate) fn resize_for_landing<T: Pod>(values: &mut Vec<T>, count: usize) -> bool {
     if count > values.capacity() {
-        *values = bytemuck::zeroed_vec(count);
+        let Ok(fresh) = bytemuck::try_zeroed_vec(count) else { return false };
+        *values = fresh;
     }
     values.resize(count, T::zeroed());
+    true
 }
 
 pub(crate) fn total_len<const WRITABLE: bool>(spans: &[Span<'_, WRITABLE>]) -> usize {

@@ -1,13 +1,16 @@
 //! A job's life in one node: start the images, watch over them, and collect their results.
 
-#[cfg(feature = "mpi")]
+mod census;
+#[cfg(all(feature = "mpi", not(test)))]
 mod handover;
+mod inquiry;
 mod report;
 mod startup;
 mod supervisor;
 mod threads;
 
 use crate::call::{Call, Kind};
+use crate::collective::{NO_OPERATOR, Operation};
 use crate::config::Config;
 use crate::error::Error;
 use crate::image::Image;
@@ -134,6 +137,10 @@ impl Job {
             };
             let result = body(&image);
             memberships.leave_all(&farewell);
+            // A node that had left could not help to report a fault in a team that it is not in.
+            if self.runtime.nodes() > 1 {
+                Operation::of(&image.world, farewell).block(&image.world, NO_OPERATOR.as_ref());
+            }
             result
         });
         actor.abandon();
@@ -153,7 +160,9 @@ impl Job {
             .spawn_scoped(scope, || {
                 // Failing leaves it on the CPUs that the node started with, which will do.
                 _ = self.plan.unpin();
+                let tripwire = self.runtime.waiters.tripwire();
                 help(&self.runtime, network, &self.helper_stops);
+                tripwire.disarm();
             });
         let helper = helper.expect("a thread for the network's helper").thread().clone();
         self.runtime.waiters.bells.relief.get_or_init(|| helper.clone());

@@ -3,9 +3,11 @@
 //! Diagnosis lives here so that the calls themselves need none: an image that disagrees with
 //! another never sees the post that it waits for, and falls asleep.
 
-use super::report::{Report, say};
+use super::census::Waves;
+use super::inquiry::{Inquiry, poll_for};
+use super::report::say;
 use crate::error::{Error, ErrorKind};
-use crate::network::{Fabric, Network, Notice};
+use crate::network::{Census, Fabric, Network, Notice, Question};
 use crate::progress::Runtime;
 use crate::team::{Charter, Registry};
 use crate::wait::{Crew, Sleeper};
@@ -17,18 +19,17 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 const PATROL_PERIOD: Duration = Duration::from_millis(50);
-/// How long a node waits for its images to reach a disputed call, so that the message names them too.
-const STRAGGLER_TIME: Duration = Duration::from_millis(400);
-/// How long the first node listens for what the others' images called.
-const INQUIRY_TIME: Duration = Duration::from_millis(800);
 /// How long a broken job may take to end by itself.
 const GRACE: Duration = Duration::from_millis(1500);
 /// How long nothing may move before a node says what it waits for.
 const STALL_REPORT_TIME: Duration = Duration::from_secs(60);
+/// The same after a panic that has not ended the job, which is the likely cause.
+const SUSPECT_STALL_TIME: Duration = Duration::from_millis(1500);
 
 pub(super) struct Supervisor<'a> {
     runtime: &'a Runtime,
-    registry: &'a Registry,
+    inquiry: Inquiry<'a>,
+    waves: Waves,
     crews: &'a [Arc<Crew>],
     stall_timeout: Option<Duration>,
     /// When the stall that was last reported began.
@@ -42,7 +43,14 @@ impl<'a> Supervisor<'a> {
         crews: &'a [Arc<Crew>],
         stall_timeout: Option<Duration>,
     ) -> Self {
-        Self { runtime, registry, crews, stall_timeout, reported_stall: None }
+        Self {
+            runtime,
+            inquiry: Inquiry { runtime, registry },
+            waves: Waves::default(),
+            crews,
+            stall_timeout,
+            reported_stall: None,
+        }
     }
 
     /// Returns once none of the images' threads is `running`.
@@ -51,7 +59,7 @@ impl<'a> Supervisor<'a> {
         let mut patrolled = Instant::now();
         loop {
             if let Some(network) = &self.runtime.network {
-                network.take_notices().into_iter().for_each(|notice| self.heed(network, notice));
+                network.take_notices().into_iter().for_each(|notice| self.heed(notice));
             }
             if let Some(cause) = poison.cause() {
                 return self.wind_up(&cause, running);
@@ -68,44 +76,63 @@ impl<'a> Supervisor<'a> {
     }
 
     fn patrol(&mut self) {
-        let network = self.runtime.network.as_ref();
+        let (runtime, network) = (self.runtime, self.runtime.network.as_ref());
         if let Some((team, call)) = self.find_disagreement() {
-            return match network {
-                Some(network) => network.notify(0, Notice::Disagreement { team, call }),
-                None => self.conclude(disagreement(self.testimony(team, call).0)),
-            };
+            return self.tell_first_node(Notice::Disagreement { team, call });
         }
-        let (sleepers, only_images_act) =
-            self.runtime.without_handles(|| self.runtime.waiters.bells.sleepers());
-        let all_images = |counts: fn(&Sleeper) -> bool| {
-            let images = FxHashSet::from_iter(
-                sleepers.iter().filter(|sleeper| counts(sleeper)).map(|sleeper| sleeper.image),
-            );
-            images.len() == self.runtime.images()
-        };
-        let stuck = |headline: &str| self.who_waits(&sleepers).under(headline);
-        if network.is_none() && only_images_act && all_images(|sleeper| sleeper.is_image) {
-            return self.conclude(Error::new(
-                ErrorKind::Deadlock,
-                stuck("deadlock: every image waits, and none can act"),
-            ));
-        }
-
-        let is_stuck = all_images(|_| true) && !network.is_some_and(Network::is_streaming);
+        let sleepers = runtime.waiters.bells.sleepers();
+        let is_stuck = self.covers_all(&sleepers, |_| true) && !network.is_some_and(Network::is_streaming);
         let Some(since) = sleepers.iter().map(|sleeper| sleeper.since).max().filter(|_| is_stuck) else {
             return;
         };
+        match network {
+            None if self.census().is_some() => return self.conclude_deadlock(),
+            Some(_) if runtime.node == 0 => {
+                self.waves.due(since).into_iter().for_each(|wave| self.heed(Notice::Wave(wave)))
+            }
+            _ => {}
+        }
+
         let still = since.elapsed();
-        let stall =
-            || stuck(&format!("nothing has moved on node {} for {} s", self.runtime.node, still.as_secs()));
+        let headline = format!("nothing has moved on node {} for {} s", runtime.node, still.as_secs());
         let timed_out = self.stall_timeout.is_some_and(|timeout| still >= timeout);
+        let patience = if self.last_panic().is_some() { SUSPECT_STALL_TIME } else { STALL_REPORT_TIME };
         // An image whose other threads sleep may itself be computing.
-        if timed_out && all_images(|sleeper| sleeper.is_image) {
-            self.conclude(Error::new(ErrorKind::Stall, stall()));
-        } else if (timed_out || still >= STALL_REPORT_TIME) && self.reported_stall != Some(since) {
-            say(&self.with_panic(&stall()));
+        if timed_out && self.covers_all(&sleepers, |sleeper| sleeper.is_image) {
+            self.tell_first_node(Notice::Stalled(headline));
+        } else if (timed_out || still >= patience) && self.reported_stall != Some(since) {
+            say(&self.with_panic(&self.inquiry.who_waits(&sleepers).under(&headline)));
             self.reported_stall = Some(since);
         }
+    }
+
+    /// Whether every image of the node has a sleeper that `counts`.
+    fn covers_all(&self, sleepers: &[Sleeper], counts: fn(&Sleeper) -> bool) -> bool {
+        let images = sleepers.iter().filter(|sleeper| counts(sleeper)).map(|sleeper| sleeper.image);
+        FxHashSet::from_iter(images).len() == self.runtime.images()
+    }
+
+    /// This node's counts, if only traffic from another node could make it act again.
+    fn census(&self) -> Option<Census> {
+        let bells = &self.runtime.waiters.bells;
+        let count = || {
+            let traffic = self.runtime.network.as_ref().map_or(Some(Census::default()), Network::census);
+            traffic.map(|traffic| Census { naps: bells.naps_taken(), ..traffic })
+        };
+        let before = count()?;
+        let (sleepers, only_images_act) = self.runtime.without_handles(|| bells.sleepers());
+        count().filter(|after| {
+            *after == before && only_images_act && self.covers_all(&sleepers, |sleeper| sleeper.is_image)
+        })
+    }
+
+    fn conclude_deadlock(&self) {
+        let report = self.inquiry.ask(Question::Waits);
+        let headline = match report.any(|what| what.starts_with("return")) {
+            true => "deadlock: an image has returned, and every other one waits",
+            false => "deadlock: every image waits, and none can act",
+        };
+        self.conclude(Error::new(ErrorKind::Deadlock, report.under(headline)));
     }
 
     /// Fails the job for what the supervisor has found.
@@ -115,72 +142,66 @@ impl<'a> Supervisor<'a> {
 
     /// A panic that is still unwinding, or that rayon holds until a join, may be behind a finding.
     fn with_panic(&self, finding: &dyn Display) -> String {
-        match self.crews.iter().find_map(|crew| crew.last_panic()) {
+        match self.last_panic() {
             Some(panic) => format!("{finding}\nnote: earlier, {panic}"),
             None => finding.to_string(),
         }
     }
 
-    fn who_waits(&self, sleepers: &[Sleeper]) -> Report {
-        sleepers.iter().map(|sleeper| (self.runtime.rank_of(sleeper.image), sleeper.what.clone())).collect()
+    fn last_panic(&self) -> Option<String> {
+        self.crews.iter().find_map(|crew| crew.last_panic())
     }
 
     fn find_disagreement(&self) -> Option<(u64, u64)> {
         let first = |team: &Charter| {
             Some((team.roster.id, team.boards().find_map(|board| board.first_disagreement())?))
         };
-        self.registry.charters().iter().find_map(|team| first(team))
+        self.inquiry.registry.charters().iter().find_map(|team| first(team))
     }
 
-    /// What this node's images made of one call, and the size of their team, if it is here.
-    fn testimony(&self, team: u64, call: u64) -> (Report, Option<usize>) {
-        let Some(team) = self.registry.charters().into_iter().find(|charter| charter.roster.id == team)
-        else {
-            return (Report::default(), None);
-        };
-        let start = Instant::now();
-        while start.elapsed() < STRAGGLER_TIME && !team.boards().all(|board| board.all_made(call)) {
-            thread::sleep(Duration::from_millis(1));
+    fn tell_first_node(&mut self, notice: Notice) {
+        match &self.runtime.network {
+            Some(network) => network.notify(0, notice),
+            None => self.heed(notice),
         }
-        let calls = team.boards().flat_map(|board| board.calls(call));
-        (
-            calls.map(|(image, call)| (self.runtime.rank_of(image), call.to_string())).collect(),
-            Some(team.roster.size()),
-        )
     }
 
-    fn heed(&self, network: &Network, notice: Notice) {
+    fn heed(&mut self, notice: Notice) {
+        let runtime = self.runtime;
+        if runtime.waiters.poison.is_set() {
+            return;
+        }
         match notice {
-            Notice::Failed(cause) => self.runtime.waiters.poison.record(cause),
-            Notice::Disagreement { team, call } => self.conclude(self.inquire(network, team, call)),
-            Notice::Inquiry { team, call } => {
-                let (report, team_size) = self.testimony(team, call);
-                for (call, images) in report.into_groups() {
-                    network.notify(0, Notice::Testimony { images, call, team_size });
+            Notice::Failed(cause) => runtime.waiters.poison.record(cause),
+            Notice::Disagreement { team, call } => self.conclude_disagreement(Question::Call { team, call }),
+            Notice::Stalled(headline) => self
+                .conclude(Error::new(ErrorKind::Stall, self.inquiry.ask(Question::Waits).under(&headline))),
+            Notice::Inquiry(question) => self.inquiry.answer(runtime.network(), question),
+            Notice::Testimony { .. } => {}
+            Notice::Wave(wave) => {
+                if self.census().is_some_and(|own| self.waves.pass_on(runtime, runtime.network(), wave, own))
+                {
+                    self.conclude_deadlock();
                 }
             }
-            Notice::Testimony { .. } => {}
+            Notice::Census(wave, counts) => {
+                if self.waves.add(runtime, runtime.network(), wave, counts) {
+                    self.conclude_deadlock();
+                }
+            }
         }
     }
 
-    /// Asks every node about a call, so that one message can name all images.
-    fn inquire(&self, network: &Network, team: u64, call: u64) -> Error {
-        if let Some(cause) = self.runtime.waiters.poison.cause() {
-            return cause;
-        }
-        (1..self.runtime.nodes()).for_each(|node| network.notify(node, Notice::Inquiry { team, call }));
-        let start = Instant::now();
-        let (mut report, mut size) = self.testimony(team, call);
-        while start.elapsed() < INQUIRY_TIME && size.is_none_or(|size| report.images() < size) {
-            poll_for(network, Duration::from_millis(5));
-            for notice in network.take_notices() {
-                if let Notice::Testimony { images, call, team_size } = notice {
-                    size = team_size;
-                    report.add(call, images);
-                }
-            }
-        }
-        disagreement(report)
+    fn conclude_disagreement(&self, question: Question) {
+        let report = self.inquiry.ask(question);
+        let headline = if report.any(|call| call.starts_with("return")) {
+            "an image returned while others made a collective call"
+        } else if report.any(|call| call.starts_with("drop of the team made")) {
+            "an image dropped a team, or returned, while others made a collective call on it"
+        } else {
+            "images disagree on a collective call"
+        };
+        self.conclude(Error::new(ErrorKind::Disagreement, report.under(headline)));
     }
 
     fn wind_up(&self, cause: &Error, running: &AtomicUsize) {
@@ -209,25 +230,4 @@ impl<'a> Supervisor<'a> {
             }
         }
     }
-}
-
-/// The helper may be stopped, inside a call that has failed.
-fn poll_for(network: &Network, time: Duration) {
-    let start = Instant::now();
-    while start.elapsed() < time {
-        if !network.poll() {
-            thread::sleep(Duration::from_millis(1));
-        }
-    }
-}
-
-fn disagreement(report: Report) -> Error {
-    let headline = if report.any(|call| call.starts_with("return")) {
-        "an image returned while others made a collective call"
-    } else if report.any(|call| call.starts_with("drop of the team made")) {
-        "an image dropped a team, or returned, while others made a collective call on it"
-    } else {
-        "images disagree on a collective call"
-    };
-    Error::new(ErrorKind::Disagreement, report.under(headline))
 }

@@ -166,6 +166,11 @@ pub(super) fn append_record<H: Head>(frame: &mut Vec<u8>, head: &H, payload: &[S
     payload.iter().filter(|span| !span.is_empty()).for_each(|span| span.append_to(frame));
 }
 
+/// A notice has a frame to itself.
+pub(super) fn is_notice(mut frame: &[u8]) -> bool {
+    take(&mut frame).is_some_and(|prefix: Prefix| prefix.kind == NoticeHead::KIND)
+}
+
 /// Takes the next record off `frame`. `None` if that is malformed.
 #[inline(always)]
 pub(super) fn take_record<'a>(frame: &mut &'a [u8]) -> Option<Record<'a>> {

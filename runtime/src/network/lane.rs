@@ -5,7 +5,8 @@
 #![allow(unsafe_code)]
 
 use super::access::Ledger;
-use super::frame::{FRAME_BYTES, Head, append_record, record_len};
+use super::frame::{FRAME_BYTES, Head, NoticeHead, append_record, is_notice, record_len};
+use super::notice::Census;
 use super::wire::{Channel, MAX_TAG, Transfer};
 use crate::envelope::Class;
 use crate::span::{Source, Target, total_len};
@@ -21,6 +22,7 @@ use std::sync::Arc;
 const FRAME_TAG: u32 = 0;
 /// Senders choose the tags up to this one, and receivers those above.
 pub(super) const LAST_SENDER_TAG: u32 = MAX_TAG / 2;
+pub(super) const RECEIVER_TAGS: std::ops::RangeInclusive<u64> = LAST_SENDER_TAG as u64 + 1..=MAX_TAG as u64;
 /// Receives that are kept posted, so that frames need no second copy inside MPI.
 const POSTED_RECEIVES: usize = 4;
 /// A transfer this long needs so many polls that the pauses of an idle node would slow it.
@@ -46,6 +48,7 @@ struct Incoming {
     /// Posted again at the next poll, when nobody is waiting for the frame just read.
     used: Vec<Vec<u8>>,
     frames_read: u64,
+    notices_read: u64,
 }
 
 #[derive(Default)]
@@ -65,7 +68,9 @@ pub(super) struct Outgoing {
     free_tags: Vec<u32>,
     tags_made: u32,
     pub frames_sent: u64,
+    pub notices_sent: u64,
     pub bulks_sent: u64,
+    bulks_awaited: u64,
 }
 
 struct BulkState {
@@ -75,6 +80,7 @@ struct BulkState {
     image: usize,
     /// A reserved tag, to free.
     tag: Option<u32>,
+    is_receive: bool,
     /// Whether it is long, and known to be moving.
     is_stream: bool,
 }
@@ -186,9 +192,23 @@ impl Outgoing {
         }
     }
 
-    fn track<'a>(&mut self, transfer: Transfer, image: usize, tag: Option<u32>, is_stream: bool) -> Bulk<'a> {
+    fn track<'a>(
+        &mut self,
+        (transfer, is_receive): (Transfer, bool),
+        image: usize,
+        tag: Option<u32>,
+        is_stream: bool,
+    ) -> Bulk<'a> {
         let finished = Arc::new(AtomicBool::new(false));
-        self.bulks.push(BulkState { transfer, finished: finished.clone(), image, tag, is_stream });
+        self.bulks.push(BulkState {
+            transfer,
+            finished: finished.clone(),
+            image,
+            tag,
+            is_receive,
+            is_stream,
+        });
+        *(if is_receive { &mut self.bulks_awaited } else { &mut self.bulks_sent }) += 1;
         self.streams += usize::from(is_stream);
         Bulk { finished, buffers: PhantomData }
     }
@@ -201,7 +221,7 @@ impl Lane {
         let mut incoming = Incoming::default();
         if receives {
             (incoming.channel, incoming.used) =
-                (channel.clone(), vec![vec![0; FRAME_BYTES]; POSTED_RECEIVES]);
+                (channel.clone(), (0..POSTED_RECEIVES).map(|_| vec![0; FRAME_BYTES]).collect());
         }
         let [is_sending, is_streaming, is_packing, has_unconfirmed] = Default::default();
         let outgoing = Mutex::new(Outgoing { channel, ..Outgoing::default() });
@@ -220,8 +240,20 @@ impl Lane {
         Sender { lane: self, outgoing: self.outgoing.lock() }
     }
 
-    pub fn frames_read(&self) -> u64 {
-        self.incoming.lock().frames_read
+    /// How many frames have been read, and how many of them were notices.
+    pub fn frames_read(&self) -> (u64, u64) {
+        let incoming = self.incoming.lock();
+        (incoming.frames_read, incoming.notices_read)
+    }
+
+    /// `None` while a pack has yet to leave, or a long receive to finish.
+    pub fn census(&self) -> Option<Census> {
+        let ((frames, notices), outgoing) = (self.frames_read(), self.outgoing());
+        (outgoing.packs.is_empty() && !outgoing.bulks.iter().any(|bulk| bulk.is_receive)).then(|| Census {
+            naps: 0,
+            causes: outgoing.frames_sent - outgoing.notices_sent + outgoing.bulks_awaited,
+            effects: frames - notices + outgoing.bulks_sent - outgoing.bulks.len() as u64,
+        })
     }
 
     pub fn is_sending(&self) -> bool {
@@ -239,6 +271,12 @@ impl Lane {
     /// Sends one record at once, ahead of any pack, and without blocking.
     pub fn send(&self, node: usize, head: &impl Head, payload: &[Source<'_>]) {
         self.outgoing().send(node, head, payload);
+    }
+
+    pub fn send_notice(&self, node: usize, json: &[u8]) {
+        let mut outgoing = self.outgoing();
+        outgoing.notices_sent += 1;
+        outgoing.send(node, &NoticeHead, &[Source::of(json)]);
     }
 
     /// Sends every pack, which makes every node idle.
@@ -265,20 +303,18 @@ impl Lane {
     /// Starts sending for `image`, under a reserved tag. The caller leaves `spans` unchanged meanwhile.
     pub fn send_bulk<'a>(&self, image: usize, node: usize, tag: u32, spans: &[Source<'a>]) -> Bulk<'a> {
         let mut outgoing = self.outgoing();
-        outgoing.bulks_sent += 1;
         // Synchronous, so that the tag is used again only after this message has been matched.
         // SAFETY: the result borrows the spans, and cannot be dropped early.
         let transfer = unsafe { outgoing.channel().send(node, tag, spans, true) };
-        outgoing.track(transfer, image, Some(tag), false)
+        outgoing.track((transfer, false), image, Some(tag), false)
     }
 
     /// As [`Self::send_bulk`], under the tag of a receive that has been started.
     pub fn send_awaited<'a>(&self, image: usize, node: usize, tag: u32, source: Source<'a>) -> Bulk<'a> {
         let mut outgoing = self.outgoing();
-        outgoing.bulks_sent += 1;
         // SAFETY: as in `send_bulk`.
         let transfer = unsafe { outgoing.channel().send(node, tag, &[source], false) };
-        outgoing.track(transfer, image, None, source.len() >= STREAM_BYTES)
+        outgoing.track((transfer, false), image, None, source.len() >= STREAM_BYTES)
     }
 
     /// Starts receiving for `image`. The caller leaves `spans` alone until that has finished.
@@ -286,7 +322,7 @@ impl Lane {
         let mut outgoing = self.outgoing();
         // SAFETY: as in `send_bulk`.
         let transfer = unsafe { outgoing.channel().receive(Some(node), tag, spans) };
-        outgoing.track(transfer, image, None, total_len(spans) >= STREAM_BYTES)
+        outgoing.track((transfer, true), image, None, total_len(spans) >= STREAM_BYTES)
     }
 
     /// Notes that the send with this reserved tag is long, and is moving.
@@ -301,7 +337,7 @@ impl Lane {
     /// Hands the next frame and its sender to `read`, unless another thread is polling.
     pub fn poll(&self, read: impl FnOnce(usize, &[u8])) -> bool {
         let Some(mut guard) = self.incoming.try_lock() else { return false };
-        let Incoming { channel: Some(channel), posted, used, frames_read } = &mut *guard else {
+        let Incoming { channel: Some(channel), posted, used, frames_read, notices_read } = &mut *guard else {
             return false;
         };
         for mut buffer in used.drain(..) {
@@ -312,6 +348,7 @@ impl Lane {
         let Some(arrival) = posted[0].0.arrival() else { return false };
         let (_, buffer) = posted.pop_front().expect("it has just arrived");
         *frames_read += 1;
+        *notices_read += u64::from(is_notice(&buffer[..arrival.len]));
         read(arrival.node, &buffer[..arrival.len]);
         used.push(buffer);
         true

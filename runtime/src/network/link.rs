@@ -126,7 +126,9 @@ impl Link<'_> {
         if letter.head.bulk_len == 0 {
             return letter.payload.into_vec();
         }
-        let mut bytes = vec![0; letter.head.bulk_len as usize];
+        let Ok(mut bytes) = bytemuck::try_zeroed_vec(letter.head.bulk_len as usize) else {
+            return self.reject(from).await;
+        };
         self.finish(self.open(from, letter, &[Target::of_mut(&mut bytes)]).await).await;
         bytes
     }

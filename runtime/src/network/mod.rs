@@ -7,8 +7,11 @@ mod access;
 mod cube;
 mod delivery;
 mod frame;
+#[cfg(all(test, not(loom)))]
+mod fuzz;
 mod lane;
 mod link;
+mod notice;
 mod packs;
 mod sweep;
 mod wire;
@@ -18,6 +21,7 @@ pub(crate) use delivery::{ROUTED_BYTES, Spans, Traffic};
 pub(crate) use frame::{Head, MAX_PAYLOAD, PostHead, TransferHead, UpdateHead};
 pub(crate) use lane::Bulk;
 pub(crate) use link::Link;
+pub(crate) use notice::{Census, Notice, Question};
 pub(crate) use packs::{BULK_RECEIVES, Fare, Remote};
 pub(crate) use sweep::Sweep;
 pub(crate) use wire::Fabric;
@@ -31,28 +35,14 @@ use crate::sync::{AtomicBool, Mutex, Ordering::Relaxed};
 use crate::wait::Waiters;
 use access::LastArray;
 use crossbeam_utils::CachePadded;
-use frame::{MessageHead, NoticeHead, Record, take_record};
-use lane::Lane;
+use frame::{MessageHead, Record, take_record};
+use lane::{Lane, RECEIVER_TAGS};
 use link::Letters;
-use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 /// Lanes let several threads be inside MPI at once. Each costs a communicator, and 256 KiB where it
 /// is received on. All that goes to one image takes one lane, which keeps it in order.
 const MAX_LANES: usize = 8;
-
-/// What the nodes' supervisors tell one another when a job breaks.
-#[derive(Serialize, Deserialize)]
-pub(crate) enum Notice {
-    /// To the first node: print this and abort.
-    Failed(Error),
-    /// To the first node: members of a team differ on this call.
-    Disagreement { team: u64, call: u64 },
-    /// From the first node: say what your images called.
-    Inquiry { team: u64, call: u64 },
-    /// To the first node: these images made this call.
-    Testimony { images: Vec<usize>, call: String, team_size: Option<usize> },
-}
 
 struct Route {
     lane: Lane,
@@ -189,7 +179,9 @@ impl Network {
             && match envelope.content {
                 Content::Eager | Content::Active | Content::Reply => true,
                 Content::Offer => payload.len() == size_of::<Offer>(),
-                Content::Answer => payload.len() == size_of::<Answer>(),
+                Content::Answer => bytemuck::try_pod_read_unaligned(payload).is_ok_and(|answer: Answer| {
+                    answer.bulk_tag == 0 || RECEIVER_TAGS.contains(&answer.bulk_tag)
+                }),
                 Content::Gift => false,
             }
     }
@@ -212,8 +204,10 @@ impl Network {
         loop {
             self.flush_all();
             while self.poll() {}
-            let (sent, read) =
-                (lanes().map(|lane| lane.outgoing().frames_sent).sum(), lanes().map(Lane::frames_read).sum());
+            let (sent, read) = (
+                lanes().map(|lane| lane.outgoing().frames_sent).sum(),
+                lanes().map(|lane| lane.frames_read().0).sum(),
+            );
             let totals = fabric.sum([sent, read, lanes().any(Lane::is_sending).into()]);
             if totals == [totals[0], totals[0], 0] && previous == Some(totals) {
                 return lanes().for_each(Lane::close);
@@ -222,13 +216,18 @@ impl Network {
         }
     }
 
-    /// How many MPI messages this node has sent.
+    /// How many MPI messages this node has sent for its images.
     pub fn messages_sent(&self) -> u64 {
         self.lanes
             .iter()
             .map(|route| route.lane.outgoing())
-            .map(|sent| sent.frames_sent + sent.bulks_sent)
+            .map(|sent| sent.frames_sent - sent.notices_sent + sent.bulks_sent)
             .sum()
+    }
+
+    /// This node's traffic so far, unless some will move with no word from another node.
+    pub fn census(&self) -> Option<Census> {
+        self.lanes.iter().try_fold(Census::default(), |sums, route| Some(sums + route.lane.census()?))
     }
 
     /// Tells a node's supervisor, which may be this node's.
@@ -239,7 +238,7 @@ impl Network {
         let json = serde_json::to_vec(&notice).expect("a notice is plain data");
         // One that is too long is left to its sender, which speaks up when nobody aborts the job.
         if json.len() <= MAX_PAYLOAD {
-            self.lanes[self.lane_into(node, 0)].lane.send(node, &NoticeHead, &[Source::of(&json)]);
+            self.lanes[self.lane_into(node, 0)].lane.send_notice(node, &json);
         }
     }
 

@@ -209,3 +209,45 @@ fn a_semaphore_publishes_its_data_and_gives_each_post_to_one_taker() {
         });
     }
 }
+
+#[test]
+fn poison_wakes_a_sleeper_which_then_sees_the_cause() {
+    check(2, 3, |seat, waiters, _| {
+        if seat.index() == 0 {
+            return waiters.spoil(crate::wait::unwinding_cause());
+        }
+        let forever = || waiters.wait(1, &"", || Poll::<()>::Pending, |_| {});
+        assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(forever)).is_err());
+        assert!(waiters.poison.cause().is_some());
+    });
+}
+
+/// A model that cannot fail proves nothing.
+#[test]
+fn each_model_fails_when_an_ordering_is_weakened() {
+    for (model, file, code) in [
+        ("a_barrier_orders_memory", "node/ring.rs", "slot.stamp.store("),
+        ("a_barrier_orders_memory", "wait/bells.rs", "sync::light_fence();"),
+        ("a_sender_that_runs_ahead", "node/ring.rs", "match slot.stamp.load("),
+        ("the_last_of_a_group", "node/board.rs", "arrivals.fetch_add("),
+        ("a_loan_ends_after", "node/ring.rs", "match slot.stamp.load("),
+        ("a_loan_that_is_taken_back", "node/loan.rs", "fence(SeqCst);"),
+        ("a_loan_that_is_taken_back", "node/loan.rs", "store(false, Release)"),
+        ("an_inbox_keeps", "node/inbox.rs", "inbox.head.store("),
+        ("an_inbox_loses_nothing", "node/inbox.rs", "slot.stamp.store("),
+        ("a_semaphore_publishes", "node/counter.rs", "posted.fetch_add("),
+        ("poison_wakes_a_sleeper", "wait/bells.rs", "compare_exchange("),
+    ] {
+        let source = std::fs::read_to_string(format!("{}/src/{file}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+        let line = 1 + source.lines().position(|line| line.contains(code)).expect(code);
+        let mut run = std::process::Command::new(std::env::current_exe().unwrap());
+        let output = run
+            .arg(model)
+            .env("WEAKEN", format!("{file}:{line}"))
+            .env_remove("RUST_BACKTRACE")
+            .output()
+            .unwrap();
+        let has_run = String::from_utf8_lossy(&output.stdout).contains("running 1 test");
+        assert!(has_run && !output.status.success(), "{model} holds without the ordering at {file}:{line}");
+    }
+}

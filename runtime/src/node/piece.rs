@@ -221,7 +221,7 @@ impl Piece {
 /// Both are valid for `len` bytes, and apart.
 #[inline(always)]
 unsafe fn opaque_copy(to: *mut u8, from: *const u8, len: usize, width: usize) -> bool {
-    #[cfg(target_arch = "x86_64")]
+    #[cfg(all(target_arch = "x86_64", not(feature = "portable")))]
     if len > 4 * width {
         unsafe extern "C" {
             fn memcpy(
@@ -246,7 +246,7 @@ unsafe fn opaque_copy(to: *mut u8, from: *const u8, len: usize, width: usize) ->
 /// As there. `to` starts a cache line, and `len` is one or more whole lines.
 unsafe fn opaque_stream(to: *mut u8, from: *const u8, len: usize) -> bool {
     // SAFETY: the loop touches exactly `len` bytes on each side, with aligned stores.
-    #[cfg(target_arch = "x86_64")]
+    #[cfg(all(target_arch = "x86_64", not(feature = "portable")))]
     unsafe {
         std::arch::asm!(
             "2:",
@@ -264,5 +264,5 @@ unsafe fn opaque_stream(to: *mut u8, from: *const u8, len: usize) -> bool {
         );
     }
     _ = (to, from, len);
-    cfg!(target_arch = "x86_64")
+    cfg!(all(target_arch = "x86_64", not(feature = "portable")))
 }

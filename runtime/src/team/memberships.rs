@@ -16,6 +16,8 @@ use std::sync::Arc;
 
 /// A team's id is its founder's world rank plus one, and below that a count of this many bits.
 const FOUNDING_BITS: u32 = 36;
+/// The count starts just short of this, so that every test crosses the limit.
+const LAST_FOUNDING: u64 = (1 << FOUNDING_BITS) - 1;
 pub(crate) const WORLD: u64 = 0;
 
 pub(crate) struct Memberships {
@@ -34,12 +36,18 @@ pub(crate) fn team_id(founder: usize, founding: u64) -> u64 {
 
 impl Memberships {
     pub fn new(actor: Actor, registry: Arc<Registry>, parties: Parties) -> Rc<Self> {
-        Rc::new(Self { actor, registry, parties, teams: RefCell::default(), foundings: Cell::new(0) })
+        Rc::new(Self {
+            actor,
+            registry,
+            parties,
+            teams: RefCell::default(),
+            foundings: Cell::new(LAST_FOUNDING - 2),
+        })
     }
 
     /// An id that no other team has.
     pub fn fresh_id(&self) -> u64 {
-        self.foundings.set(self.foundings.get() % ((1 << FOUNDING_BITS) - 1) + 1);
+        self.foundings.set(self.foundings.get() % LAST_FOUNDING + 1);
         team_id(self.actor.rank(), self.foundings.get())
     }
 

@@ -19,6 +19,8 @@ use std::time::Instant;
 
 /// The low bit of a bell. Ringing adds one, which clears it and counts the ring.
 const ARMED: u32 = 1;
+/// Just short of wrapping, so that every test crosses the limit.
+const FIRST_RING: u32 = u32::MAX - 3;
 
 pub(crate) struct Bells {
     bells: Box<[CachePadded<Futex>]>,
@@ -50,7 +52,7 @@ impl Bells {
     pub fn new(images: usize) -> Self {
         let asymmetric = sync::enable_asymmetric_fences();
         Self {
-            bells: (0..images).map(|_| CachePadded::default()).collect(),
+            bells: (0..images).map(|_| Futex::new(FIRST_RING).into()).collect(),
             anyone_asleep: AtomicBool::new(!asymmetric).into(),
             asymmetric,
             naps: Mutex::default(),

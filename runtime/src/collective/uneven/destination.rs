@@ -7,7 +7,7 @@ use std::ops::{Deref, DerefMut};
 
 pub(super) mod sealed {
     pub trait Room<T> {
-        /// Room for pieces with these numbers of elements. A slice gives what it has.
+        /// Room for pieces with these numbers of elements. What cannot grow that far gives what it has.
         fn make_room(&mut self, counts: impl Iterator<Item = usize>) -> &mut [T];
     }
 }
@@ -44,7 +44,7 @@ impl<T: Pod> sealed::Room<T> for Pieces<T> {
         if self.values.len() < total {
             resize_for_landing(&mut self.values, total);
         }
-        self
+        &mut self.values
     }
 }
 

@@ -1,7 +1,8 @@
 //! The few MPI calls that the network stands on. The `mpi` feature is switched here.
 
-#[cfg_attr(feature = "mpi", path = "mpi.rs")]
-#[cfg_attr(not(feature = "mpi"), path = "absent.rs")]
+#[cfg_attr(test, path = "simulated.rs")]
+#[cfg_attr(all(not(test), feature = "mpi"), path = "mpi.rs")]
+#[cfg_attr(all(not(test), not(feature = "mpi")), path = "absent.rs")]
 mod backend;
 
 pub use backend::mpi_library;

@@ -7,7 +7,7 @@ use super::table::{Fit, Stage, Status};
 use crate::envelope::{Answer, Class, Content, Envelope, Offer, footprint};
 use crate::network::{BULK_RECEIVES, Bulk, Fare, Remote};
 use crate::node::Pressure;
-use crate::span::Source;
+use crate::span::{Source, Target};
 use smallvec::SmallVec;
 use std::collections::VecDeque;
 
@@ -113,8 +113,13 @@ impl Clerk<'_> {
         entry.status = status(envelope, payload);
         if entry.element != envelope.element {
             entry.fit = Fit::WrongType;
-        } else if entry.vec.is_none() && entry.target.len() < entry.status.bytes {
-            entry.fit = Fit::Truncated;
+        } else if entry.vec.is_none() || envelope.content != Content::Gift {
+            if let Some(vec) = entry.vec.take() {
+                entry.target = vec.resize_to(entry.status.bytes).unwrap_or(Target::EMPTY);
+            }
+            if entry.target.len() < entry.status.bytes {
+                entry.fit = Fit::Truncated;
+            }
         }
         if envelope.content != Content::Eager {
             return self.land_offer(key, envelope, offer_in(payload));

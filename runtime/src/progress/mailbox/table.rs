@@ -37,7 +37,7 @@ impl Status {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum ReceiveError {
-    /// The message is longer than the buffer.
+    /// The message is longer than the buffer, or there is no memory for its `Vec`.
     #[error("the message from rank {} with tag {} has {} bytes, more than its buffer", .0.source, .0.tag, .0.bytes)]
     Truncated(Status),
     /// The message was sent as another element type.
@@ -118,15 +118,16 @@ impl fmt::Display for Query {
 
 /// A `Vec` that takes a message of any length.
 pub(crate) trait VecLanding: Send {
-    fn resize_to(&mut self, bytes: usize) -> Target<'_>;
+    /// `None`, and nothing changes, unless that is whole elements for which there is memory.
+    fn resize_to(&mut self, bytes: usize) -> Option<Target<'_>>;
     /// Becomes `gift`, a `Vec` of the same type.
     fn adopt(&mut self, gift: Box<dyn Any>);
 }
 
 impl<T: Pod + Send> VecLanding for Vec<T> {
-    fn resize_to(&mut self, bytes: usize) -> Target<'_> {
-        resize_for_landing(self, bytes.checked_div(size_of::<T>()).unwrap_or(0));
-        Target::of_mut(self)
+    fn resize_to(&mut self, bytes: usize) -> Option<Target<'_>> {
+        let count = bytes.checked_div(size_of::<T>()).unwrap_or(0);
+        (count * size_of::<T>() == bytes && resize_for_landing(self, count)).then(|| Target::of_mut(self))
     }
 
     fn adopt(&mut self, gift: Box<dyn Any>) {
@@ -186,11 +187,8 @@ impl Entry {
 
     /// Where the data of the message that has matched goes.
     #[inline(always)]
-    pub fn room(&mut self) -> Target<'static> {
-        match self.vec.take() {
-            None => self.target.slice(0..self.status.bytes),
-            Some(vec) => vec.resize_to(self.status.bytes),
-        }
+    pub fn room(&self) -> Target<'static> {
+        self.target.slice(0..self.status.bytes)
     }
 }
 
