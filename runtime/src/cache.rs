@@ -23,6 +23,15 @@ pub(crate) fn prefetch_to_write(address: *const u8) {
     _ = address;
 }
 
+/// The most bytes that one `memcpy` of a copy between these addresses should move.
+///
+/// Above 2 KiB the C library uses `rep movsb`. On Zen 3 that ran at 2 GB/s, not 40, if the target
+/// lay a few bytes after the source within their pages, as a large `Vec` does after an aligned buffer.
+#[inline(always)]
+pub(crate) fn longest_fast_copy(to: *const u8, from: *const u8) -> usize {
+    if (1..32).contains(&(to.addr().wrapping_sub(from.addr()) % 4096)) { 2048 } else { usize::MAX }
+}
+
 /// Copies to main memory, past the caches. Later stores of this thread are seen after these.
 ///
 /// A core that shares no cache with the writer reads such data twice as fast: memory serves many

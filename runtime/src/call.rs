@@ -229,6 +229,12 @@ impl Call {
         mix(mix(self.element.fingerprint(), bytemuck::cast(self.shape)), self.count as u64)
     }
 
+    /// Whether its modes ask for a barrier.
+    #[inline(always)]
+    pub fn synchronises(&self) -> bool {
+        self.shape.entry == Entry::All || self.shape.exit == Exit::All
+    }
+
     #[inline(always)]
     pub fn block_bytes(&self) -> usize {
         self.count * self.element.size

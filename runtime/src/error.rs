@@ -50,3 +50,9 @@ impl fmt::Debug for Error {
         f.write_str(&self.message)
     }
 }
+
+/// Prints in one write, so that the lines of different nodes do not mix.
+pub(crate) fn say(message: &dyn fmt::Display) {
+    // A job must be able to end although nobody reads this.
+    _ = std::io::Write::write_all(&mut std::io::stderr(), format!("parweave: {message}\n").as_bytes());
+}

@@ -4,6 +4,7 @@
 //! The few places that let another thread or MPI at a span argue for that themselves.
 #![allow(unsafe_code)]
 
+use crate::cache::longest_fast_copy;
 use bytemuck::Pod;
 use std::marker::PhantomData;
 use std::ops::Range;
@@ -83,7 +84,10 @@ impl<'a, const WRITABLE: bool> Span<'a, WRITABLE> {
 
     pub fn append_to(self, bytes: &mut Vec<u8>) {
         // SAFETY: the bytes are valid, and `bytes` is borrowed mutably, so no span views it.
-        bytes.extend_from_slice(unsafe { std::slice::from_raw_parts(self.start, self.len) });
+        let own = unsafe { std::slice::from_raw_parts(self.start, self.len) };
+        bytes.reserve(self.len);
+        own.chunks(longest_fast_copy(bytes.as_ptr_range().end, self.start))
+            .for_each(|part| bytes.extend_from_slice(part));
     }
 }
 
@@ -116,8 +120,19 @@ impl<'a> Target<'a> {
                     }
                 }
                 _ if self.start == source.start => {}
+                len if len > longest_fast_copy(self.start, source.start) && !self.overlaps(source) => {
+                    self.copy_in_parts(source)
+                }
                 len => std::ptr::copy(source.start, self.start, len),
             }
+        }
+    }
+
+    #[inline(never)]
+    fn copy_in_parts(self, source: Source<'_>) {
+        let most = longest_fast_copy(self.start, source.start);
+        for part in (0..self.len).step_by(most).map(|start| start..self.len.min(start + most)) {
+            self.slice(part.clone()).copy_from(source.slice(part));
         }
     }
 

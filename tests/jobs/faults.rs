@@ -1,5 +1,5 @@
 use crate::harness::{cpu_time, fails, outcomes, succeeds};
-use parweave::{Config, ErrorKind, Max, Sum};
+use parweave::{Config, ErrorKind, Image, Max, Sum};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
@@ -106,21 +106,123 @@ fn bad_arguments_are_named() {
 }
 
 #[test]
-fn a_deadlock_in_one_node_is_explained() {
-    fails(&["1x2"], &["deadlock", "image 0: barrier", "image 1: broadcast", HERE], |image| {
-        match image.rank() {
-            0 => image.world().barrier(),
-            _ => image.node_team().broadcast_in_place(&mut [0], 0),
+fn a_deadlock_is_explained() {
+    let words = ["deadlock", "image 0: barrier", "image 1: broadcast", HERE];
+    fails(&["1x2", "2x2,1", "9x2,1,1,1,1,1,1,1,1"], &words, |image| match image.rank() {
+        0 => image.world().barrier(),
+        1 => image.node_team().broadcast_in_place(&mut [0], 0),
+        _ => _ = image.world().receive(&mut [0], None, None),
+    });
+    fails(&["1x2", "2x1"], &["deadlock", "image 0: send to rank 1", "image 1: send to rank 0"], |image| {
+        let (other, mut long) = (1 - image.rank(), vec![0u8; 4 << 20]);
+        image.world().send(&long, other, 0);
+        image.world().receive(&mut long, other, 0).unwrap();
+    });
+    // One node's long letter is never taken.
+    fails(&["2x1"], &["deadlock", "image 0: broadcast", "image 1: receive"], |image| match image.rank() {
+        0 => image.world().broadcast_in_place(&mut vec![0u8; 4 << 20], 0),
+        _ => _ = image.world().receive(&mut [0], None, None),
+    });
+}
+
+#[test]
+fn an_image_that_returns_while_others_wait_for_its_message_is_named() {
+    fails(
+        LAYOUTS,
+        &["an image has returned", "image 3: return", "images 0-2: receive from rank 3"],
+        |image| {
+            if image.rank() != 3 {
+                image.world().receive(&mut [0], 3, 0).unwrap();
+            }
+        },
+    );
+}
+
+#[test]
+fn a_fault_is_reported_although_the_first_node_is_not_in_it() {
+    fails(&["3x1"], &["disagree", "image 1: broadcast", "image 2: broadcast"], |image| {
+        if let Some(team) = image.world().filter(image.rank() > 0) {
+            image.scope(|scope| _ = team.start(scope).barrier());
+            team.broadcast_in_place(&mut [0], team.rank());
         }
     });
 }
 
 #[test]
+fn slow_traffic_is_no_deadlock() {
+    succeeds(&["1x3", "3x1"], |image| {
+        // All images sleep in the runtime for most of this, but never all at once for good.
+        for turn in 0..6 {
+            let world = image.world();
+            if image.rank() == turn % 3 {
+                std::thread::sleep(Duration::from_millis(50 * turn as u64));
+                world.send(&vec![0u8; 1 << (5 * turn)], (turn + 1) % 3, 0);
+            } else if image.rank() == (turn + 1) % 3 {
+                world.receive_vec::<u8>(None, 0).unwrap();
+            }
+        }
+    });
+}
+
+/// A live handle keeps the runtime from proving that nothing can act.
+fn wait_unprovably(image: &Image) {
+    let _handle = image.world().handle();
+    image.world().receive(&mut [0], None, 5).unwrap();
+}
+
+#[test]
 fn a_stall_timeout_ends_a_stuck_job() {
-    fails(&["2x2 stall-timeout=1s"], &["nothing has moved", "barrier", HERE], |image| {
-        match image.rank() % 2 {
-            0 => image.world().barrier(),
-            _ => image.node_team().barrier(),
+    let words = ["nothing has moved", "images 0-3: receive from any rank with tag 5", HERE];
+    fails(&["1x4 stall-timeout=1s", "2x2 stall-timeout=1s"], &words, |image| wait_unprovably(image));
+}
+
+#[test]
+fn each_stuck_node_reports_once_after_a_minute_and_the_job_goes_on() {
+    for job in succeeds(&["3x1,2,1"], |image| {
+        if image.rank() == 0 {
+            std::thread::sleep(Duration::from_secs(62));
+        }
+        image.world().barrier();
+    }) {
+        assert_eq!(job.stderr.matches("nothing has moved").count(), 2, "{job:#?}");
+        assert!(job.stderr.contains("node 1 for 60 s\n  images 1-2: barrier at"), "{job:#?}");
+        assert!(job.stderr.contains("node 2 for 60 s\n  image 3: barrier at"), "{job:#?}");
+    }
+}
+
+#[test]
+fn a_panic_in_the_drop_of_an_operator_ends_the_job() {
+    struct Bomb;
+    impl parweave::Operator<u8> for Bomb {
+        fn apply(&self, left: u8, _: u8) -> u8 {
+            left
+        }
+    }
+    impl Drop for Bomb {
+        fn drop(&mut self) {
+            panic!("bomb");
+        }
+    }
+    fails(&["1x2", "2x1"], &["panicked"], |image| {
+        let (world, mut value) = (image.world(), [0]);
+        if image.rank() == 1 {
+            std::thread::sleep(Duration::from_millis(50));
+            return world.reduce_all_in_place(&mut value, |left, _| left);
+        }
+        image.scope(|scope| {
+            let request = world.start(scope).reduce_all_in_place(&mut value, Bomb);
+            _ = catch_unwind(AssertUnwindSafe(|| request.wait()));
+        });
+    });
+}
+
+#[test]
+fn an_array_may_outlive_its_job_in_a_thread_local() {
+    thread_local!(static KEPT: std::cell::Cell<Option<parweave::Shared<u8>>> = const { std::cell::Cell::new(None) });
+    succeeds(&["1x2", "2x1"], |image| {
+        KEPT.set(Some(image.world().allocate(1).unwrap()));
+        if image.rank() == 1 {
+            KEPT.with(|kept| std::mem::forget(kept.take()));
         }
     });
 }

@@ -39,7 +39,11 @@ pub fn launch<F: FnOnce() -> Result<(), parweave::Error>>(
         )),
         Ok(_) => Vec::new(),
         Err(_) => {
-            let possible = |layout: &&&str| parweave::mpi_library().is_some() || is_one_plain_node(layout);
+            let possible = |layout: &&&str| match parweave::mpi_library() {
+                None => is_one_plain_node(layout),
+                // Those never start MPI, so a second library would only repeat them.
+                Some(library) => !(library.contains("MPICH") && is_one_plain_node(layout)),
+            };
             layouts.iter().filter(possible).map(|layout| start(test, layout, &line)).collect()
         }
     }

@@ -7,6 +7,10 @@ fn sum_of_ranks(image: &Image) -> usize {
     total[0]
 }
 
+fn is_first_node() -> bool {
+    ["OMPI_COMM_WORLD_RANK", "PMI_RANK"].iter().any(|name| std::env::var(name).is_ok_and(|rank| rank == "0"))
+}
+
 #[test]
 fn ranks_are_dense_node_by_node() {
     succeeds(&["3x2,1,3"], |image| {
@@ -77,12 +81,7 @@ fn an_mpi_without_threads_is_refused() {
 
 #[test]
 fn nodes_with_different_settings_are_refused() {
-    let main = || {
-        let first = ["OMPI_COMM_WORLD_RANK", "PMI_RANK"]
-            .iter()
-            .any(|name| std::env::var(name).is_ok_and(|rank| rank == "0"));
-        Config::from_env()?.flat(first).run(|_| ()).map(drop)
-    };
+    let main = || Config::from_env()?.flat(is_first_node()).run(|_| ()).map(drop);
     for job in launch(test_of(&main), &["2x1"], main) {
         assert!(
             !job.success && job.stderr.contains("nodes differ in") && job.stderr.contains("flat"),
@@ -109,4 +108,18 @@ fn an_idle_image_takes_little_memory() {
         Ok(())
     };
     launch(test_of(&main), &["1x1"], main).iter().for_each(Outcome::assert_success);
+}
+
+#[test]
+fn nodes_with_different_builds_are_refused() {
+    let main = || {
+        if is_first_node() {
+            let other = std::path::Path::new(env!("CARGO_BIN_EXE_parweave")).with_file_name("examples/sum");
+            panic!("{}", std::os::unix::process::CommandExt::exec(&mut std::process::Command::new(other)));
+        }
+        parweave::run(|_| ()).map(drop)
+    };
+    for job in launch(test_of(&main), &["2x1"], main) {
+        assert!(!job.success && job.stderr.contains("nodes differ in the program's build"), "{job:#?}");
+    }
 }

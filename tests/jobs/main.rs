@@ -12,6 +12,8 @@ mod lifecycle;
 mod memory;
 mod messages;
 mod model;
+mod programs;
+mod scale;
 mod semaphores;
 mod teams;
 mod threads;

@@ -126,7 +126,7 @@ impl<'a> Operation<'a> {
     #[inline(always)]
     pub fn by<T, O: Operator<T>>(mut self, _: &O) -> Self {
         self.call.shape.operator = O::NAME;
-        self.inexact = !O::EXACT;
+        self.inexact = !O::EXACT || O::NAME == OperatorName::Custom;
         self
     }
 
@@ -230,14 +230,12 @@ impl<'a> Operation<'a> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn block<C: Combine>(&self, team: &Team, operator: Option<&C>) {
         let (actor, call) = (&team.actor, &self.call);
-        let ticket = team.own.member.ticket();
-        actor.wait(call, || ticket.try_turn());
-        ticket.take_turn(
+        team.in_turn(
+            call,
             #[inline(always)]
             |member| {
-                let synchronises = call.shape.entry == Entry::All || call.shape.exit == Exit::All;
                 if member.who.is_networked
-                    || synchronises
+                    || call.synchronises()
                     || !self.is_plain()
                     || !posts(&self.blocks(&member.who), operator.is_some())
                 {

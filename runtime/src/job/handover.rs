@@ -9,7 +9,8 @@ use crate::network::Fabric;
 impl Config {
     /// As [`Config::run`], with the ranks of `communicator` as the nodes. Collective over it.
     ///
-    /// The job talks on private copies of the communicator, and never finalises MPI.
+    /// The job talks on private copies of the communicator, and never finalises MPI. If it fails, it
+    /// aborts all of MPI's world.
     ///
     /// # Errors
     /// As [`Config::run`], and if MPI was not started with `MPI_THREAD_MULTIPLE`.

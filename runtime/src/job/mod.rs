@@ -12,7 +12,7 @@ mod threads;
 use crate::call::{Call, Kind};
 use crate::collective::{NO_OPERATOR, Operation};
 use crate::config::Config;
-use crate::error::Error;
+use crate::error::{Error, say};
 use crate::image::Image;
 use crate::launch::Launch;
 use crate::line::Line;
@@ -61,15 +61,30 @@ fn run_job<R: Send>(
     fabric: Option<Fabric>,
     body: impl Fn(&Image) -> R + Sync,
 ) -> Result<Vec<R>, Error> {
-    let job = Job::new(config, fabric.as_ref(), Line::caller())?;
-    let results = Vec::from_iter((0..job.runtime.images()).map(|_| Mutex::new(None)));
+    let results = Mutex::new(Vec::new());
+    run_images(config, fabric, Line::caller(), &|image| {
+        let result = body(image);
+        let mut results = results.lock();
+        results.resize_with(image.node_team().size(), || None);
+        results[image.node_team().rank()] = Some(result);
+    })?;
+    Ok(results.lock().drain(..).flatten().collect())
+}
+
+/// Not generic, so that it is compiled once, rather than in every program for every call.
+fn run_images(
+    config: &Config,
+    fabric: Option<Fabric>,
+    site: Line,
+    body: &(dyn Fn(&Image) + Sync),
+) -> Result<(), Error> {
+    let job = Job::new(config, fabric.as_ref(), site)?;
     let poison = &job.runtime.waiters.poison;
     thread::scope(|scope| {
-        let (job, body, results) = (&job, &body, &results);
+        let job = &job;
         let stop_helper = job.runtime.network.as_ref().map(|network| job.start_helper(network, scope));
-        let started = (0..job.runtime.images()).try_for_each(|image| {
-            job.start_image(scope, image, move || *results[image].lock() = job.run_image(image, body))
-        });
+        let started = (0..job.runtime.images())
+            .try_for_each(|image| job.start_image(scope, image, move || job.run_image(image, body)));
         started.unwrap_or_else(|error| poison.record(error));
         Supervisor::new(&job.runtime, &job.registry, &job.crews, config.stall_timeout).watch(&job.running);
         stop_helper.into_iter().for_each(|stop| stop());
@@ -79,7 +94,7 @@ fn run_job<R: Send>(
     }
     poison.end();
     job.runtime.waiters.bells.ring_all();
-    poison.cause().map_or_else(|| Ok(results.iter().filter_map(|result| result.lock().take()).collect()), Err)
+    poison.cause().map_or(Ok(()), Err)
 }
 
 struct Job {
@@ -99,7 +114,7 @@ struct Job {
 impl Job {
     fn new(config: &Config, fabric: Option<&Fabric>, site: Line) -> Result<Self, Error> {
         let startup::Agreement { plan, images_per_node, has_host_alone } = startup::agree(config, fabric)?;
-        plan.notes.iter().for_each(|note| report::say(note));
+        plan.notes.iter().for_each(|note| say(note));
         // In a flat job every image speaks for itself, so the others need their turns.
         let has_host_alone = has_host_alone && !config.flat;
         let waiters =
@@ -120,13 +135,13 @@ impl Job {
         })
     }
 
-    fn run_image<R>(&self, index: usize, body: impl Fn(&Image) -> R) -> Option<R> {
+    fn run_image(&self, index: usize, body: &dyn Fn(&Image)) {
         let actor = Actor { runtime: self.runtime.clone(), image: index };
         let parties = if self.config.flat { Parties::Images } else { Parties::Nodes };
         let memberships = Memberships::new(actor.clone(), self.registry.clone(), parties);
         // Returning is a collective call, so that leaving early is a disagreement like any other.
         let farewell = Call { site: self.site, ..Call::bare(Kind::Return) };
-        let result = as_image(actor.waiters(), || {
+        as_image(actor.waiters(), || {
             let (all, own) = (0..self.runtime.size(), self.runtime.own_ranks());
             let node_team = (team_id(own.start, 0), Parties::Nodes);
             let image = Image {
@@ -135,17 +150,15 @@ impl Job {
                 node_team: memberships.join(node_team, index, farewell, || own.collect()),
                 plan: self.plan.clone(),
             };
-            let result = body(&image);
+            body(&image);
             memberships.leave_all(&farewell);
             // A node that had left could not help to report a fault in a team that it is not in.
             if self.runtime.nodes() > 1 {
                 Operation::of(&image.world, farewell).block(&image.world, NO_OPERATOR.as_ref());
             }
-            result
         });
         actor.abandon();
         memberships.abandon();
-        result
     }
 
     /// Returns the way to stop it.

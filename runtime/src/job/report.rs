@@ -1,16 +1,10 @@
 //! Messages about many images at once, with one line for each thing that they did.
 
 use std::collections::BTreeMap;
-use std::fmt::{Display, Write};
+use std::fmt::Write;
 
 /// Lines after which a report only counts the rest.
 const MOST_LINES: usize = 12;
-
-/// Prints in one write, so that the lines of different nodes do not mix.
-pub(super) fn say(message: &dyn Display) {
-    let line = format!("parweave: {message}\n");
-    eprint!("{line}");
-}
 
 /// Which images did what.
 #[derive(Default)]

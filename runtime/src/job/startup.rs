@@ -17,7 +17,9 @@ pub(super) struct Agreement {
 /// Collective over the nodes.
 pub(super) fn agree(config: &Config, fabric: Option<&Fabric>) -> Result<Agreement, Error> {
     let (node, nodes) = fabric.map_or((0, 1), |fabric| (fabric.node(), fabric.nodes()));
-    let host = fabric.map_or(0, Fabric::first_node_of_host);
+    // MPI tells only who can share memory, which may be fewer than share the cores.
+    let read = |name| std::fs::read_to_string(format!("/proc/sys/kernel/{name}")).unwrap_or_default();
+    let host = read("hostname") + &read("random/boot_id");
 
     // Alone and first, because the other messages may not mean the same to another build.
     let build: String =
@@ -27,7 +29,7 @@ pub(super) fn agree(config: &Config, fabric: Option<&Fabric>) -> Result<Agreemen
 
     let introduction = config.validate().and_then(|()| {
         Ok(Introduction {
-            host,
+            host: host.clone(),
             settings: config.shared_settings(),
             allowance: Allowance::read(config, node, nodes)?,
         })
@@ -47,7 +49,7 @@ pub(super) fn agree(config: &Config, fabric: Option<&Fabric>) -> Result<Agreemen
 
 #[derive(Serialize, Deserialize)]
 struct Introduction {
-    host: usize,
+    host: String,
     settings: Vec<(String, String)>,
     allowance: Allowance,
 }

@@ -5,8 +5,7 @@
 
 use super::census::Waves;
 use super::inquiry::{Inquiry, poll_for};
-use super::report::say;
-use crate::error::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind, say};
 use crate::network::{Census, Fabric, Network, Notice, Question};
 use crate::progress::Runtime;
 use crate::team::{Charter, Registry};

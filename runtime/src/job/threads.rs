@@ -4,8 +4,7 @@
 #![allow(unsafe_code)]
 
 use super::Job;
-use super::report::say;
-use crate::error::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind, say};
 use crate::wait::unwinding_cause;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};

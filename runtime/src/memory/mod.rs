@@ -204,6 +204,10 @@ impl<T: Pod> Deref for Shared<T> {
 impl<T: Pod> Drop for Shared<T> {
     fn drop(&mut self) {
         let actor = &self.team.actor;
+        // An array in a thread-local outlives its job.
+        if !self.team.own.memberships.has(self.team.roster.id) {
+            return;
+        }
         if std::thread::panicking() {
             return actor.waiters().spoil(unwinding_cause());
         }

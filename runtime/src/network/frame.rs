@@ -1,6 +1,7 @@
 //! The format of the MPI messages that nodes send unasked.
 //!
-//! A frame is a run of records. A record is a [`Prefix`], a head whose type the prefix names, and a
+//! A frame is a run of records, and then its number (see `order`).
+//! A record is a [`Prefix`], a head whose type the prefix names, and a
 //! payload. All nodes run one build, so integers are in native order and there is no version.
 
 use crate::envelope::{Class, Envelope};

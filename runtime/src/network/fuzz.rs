@@ -145,8 +145,10 @@ fn feed(seed: u64) -> bool {
         (1, at) => frame[at] ^= 1 << rng.u8(..8),
         _ => {}
     }
+    super::order::Numbers::default().stamp(0, &mut frame);
     // SAFETY: this wire copies at once.
     unsafe { fabrics[1].open_channel().send(0, 0, &[Source::of(&frame)], false) };
+    fabrics[1].next_round();
     let crash = catch_unwind(AssertUnwindSafe(|| {
         actor.poll_messages();
         actor.poll_messages();

@@ -7,7 +7,8 @@
 use super::access::Ledger;
 use super::frame::{FRAME_BYTES, Head, NoticeHead, append_record, is_notice, record_len};
 use super::notice::Census;
-use super::wire::{Channel, MAX_TAG, Transfer};
+use super::order::{NUMBER_BYTES, Numbers, Order};
+use super::wire::{Arrival, Channel, MAX_TAG, Transfer};
 use crate::envelope::Class;
 use crate::span::{Source, Target, total_len};
 use crate::sync::{AtomicBool, Mutex, MutexGuard, Ordering::*};
@@ -27,6 +28,8 @@ pub(super) const RECEIVER_TAGS: std::ops::RangeInclusive<u64> = LAST_SENDER_TAG 
 const POSTED_RECEIVES: usize = 4;
 /// A transfer this long needs so many polls that the pauses of an idle node would slow it.
 pub(super) const STREAM_BYTES: usize = 2 << 20;
+/// One fruitless poll in so many looks at a receive other than the oldest.
+const MISSES_PER_LOOK: usize = 64;
 const SPARE_FRAMES: usize = 8;
 
 pub(super) struct Lane {
@@ -43,10 +46,12 @@ pub(super) struct Lane {
 struct Incoming {
     /// Taken, here and in `Outgoing`, when the lane closes. `None` too if nobody sends here.
     channel: Option<Arc<Channel>>,
-    /// Oldest first, which is the order in which MPI fills them.
+    /// Oldest first, which is the order in which MPI fills them, as a rule.
     posted: VecDeque<(Transfer, Vec<u8>)>,
     /// Posted again at the next poll, when nobody is waiting for the frame just read.
     used: Vec<Vec<u8>>,
+    order: Order,
+    misses: usize,
     frames_read: u64,
     notices_read: u64,
 }
@@ -62,6 +67,7 @@ pub(super) struct Outgoing {
     pub ledgers: FxHashMap<usize, Ledger>,
     pub unconfirmed: usize,
     frames: VecDeque<(Transfer, Vec<u8>)>,
+    numbers: Numbers,
     spare: Vec<Vec<u8>>,
     bulks: Vec<BulkState>,
     streams: usize,
@@ -170,11 +176,12 @@ impl Outgoing {
         self.send_frame(node, frame);
     }
 
-    fn send_frame(&mut self, node: usize, frame: Vec<u8>) {
+    fn send_frame(&mut self, node: usize, mut frame: Vec<u8>) {
         assert!(frame.len() <= FRAME_BYTES, "a record longer than a frame");
         if frame.is_empty() {
             return;
         }
+        self.numbers.stamp(node, &mut frame);
         // SAFETY: the frame is kept, untouched, until the transfer has finished.
         let transfer = unsafe { self.channel().send(node, FRAME_TAG, &[Source::of(&frame)], false) };
         self.frames_sent += 1;
@@ -220,8 +227,10 @@ impl Lane {
         let channel = Some(Arc::new(channel));
         let mut incoming = Incoming::default();
         if receives {
-            (incoming.channel, incoming.used) =
-                (channel.clone(), (0..POSTED_RECEIVES).map(|_| vec![0; FRAME_BYTES]).collect());
+            (incoming.channel, incoming.used) = (
+                channel.clone(),
+                (0..POSTED_RECEIVES).map(|_| vec![0; FRAME_BYTES + NUMBER_BYTES]).collect(),
+            );
         }
         let [is_sending, is_streaming, is_packing, has_unconfirmed] = Default::default();
         let outgoing = Mutex::new(Outgoing { channel, ..Outgoing::default() });
@@ -334,10 +343,12 @@ impl Lane {
         }
     }
 
-    /// Hands the next frame and its sender to `read`, unless another thread is polling.
-    pub fn poll(&self, read: impl FnOnce(usize, &[u8])) -> bool {
+    /// Hands `read` what has come and its sender, unless another thread is polling. A frame that is no frame is `None`.
+    pub fn poll(&self, read: impl Fn(usize, Option<&[u8]>)) -> bool {
         let Some(mut guard) = self.incoming.try_lock() else { return false };
-        let Incoming { channel: Some(channel), posted, used, frames_read, notices_read } = &mut *guard else {
+        let Incoming { channel: Some(channel), posted, used, order, misses, frames_read, notices_read } =
+            &mut *guard
+        else {
             return false;
         };
         for mut buffer in used.drain(..) {
@@ -345,11 +356,23 @@ impl Lane {
             let transfer = unsafe { channel.receive(None, FRAME_TAG, &[Target::of_mut(&mut buffer)]) };
             posted.push_back((transfer, buffer));
         }
-        let Some(arrival) = posted[0].0.arrival() else { return false };
-        let (_, buffer) = posted.pop_front().expect("it has just arrived");
-        *frames_read += 1;
-        *notices_read += u64::from(is_notice(&buffer[..arrival.len]));
-        read(arrival.node, &buffer[..arrival.len]);
+        *misses = misses.wrapping_add(1);
+        let index = if misses.is_multiple_of(MISSES_PER_LOOK) {
+            *misses / MISSES_PER_LOOK % POSTED_RECEIVES
+        } else {
+            0
+        };
+        let arrival = |index: usize| Some((index, posted[index].0.arrival()?));
+        let Some((index, Arrival { node, len })) = (0..=index).step_by(index.max(1)).find_map(arrival) else {
+            return false;
+        };
+        let (_, buffer) = posted.remove(index).expect("it has just arrived");
+        let count_and_read = |frame: &[u8]| {
+            *frames_read += 1;
+            *notices_read += u64::from(is_notice(frame));
+            read(node, Some(frame));
+        };
+        order.take_in(node, &buffer[..len], count_and_read).unwrap_or_else(|| read(node, None));
         used.push(buffer);
         true
     }
@@ -377,6 +400,9 @@ impl Lane {
         let mut incoming = self.incoming.lock();
         incoming.posted.iter_mut().for_each(|(transfer, _)| transfer.cancel());
         *incoming = Incoming::default();
-        self.outgoing().channel = None;
+        let mut outgoing = self.outgoing();
+        outgoing.channel = None;
+        // A leaked handle may have sent since the last count, and MPI may still be reading that.
+        outgoing.frames.drain(..).for_each(std::mem::forget);
     }
 }

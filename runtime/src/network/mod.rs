@@ -1,7 +1,4 @@
 //! Traffic between nodes. The only place that names MPI.
-//!
-//! MPI keeps the order of a communicator's messages. We also count on that when the sends come from
-//! different threads, one after the other under a lock, which Open MPI and MPICH both do.
 
 mod access;
 mod cube;
@@ -9,9 +6,12 @@ mod delivery;
 mod frame;
 #[cfg(all(test, not(loom)))]
 mod fuzz;
+#[cfg(all(test, not(loom)))]
+mod growth;
 mod lane;
 mod link;
 mod notice;
+mod order;
 mod packs;
 mod sweep;
 mod wire;
@@ -117,7 +117,8 @@ impl Network {
     }
 
     fn read_frame(&self, index: usize) -> bool {
-        let has_read = self.lanes[index].lane.poll(|node, mut frame| {
+        let has_read = self.lanes[index].lane.poll(|node, frame| {
+            let Some(mut frame) = frame else { return self.reject(node, "a frame without a fresh number") };
             let mut last_array = None;
             self.prefetch_updates(frame, &mut last_array);
             while !frame.is_empty() {

@@ -236,18 +236,16 @@ fn each_model_fails_when_an_ordering_is_weakened() {
         ("an_inbox_keeps", "node/inbox.rs", "inbox.head.store("),
         ("an_inbox_loses_nothing", "node/inbox.rs", "slot.stamp.store("),
         ("a_semaphore_publishes", "node/counter.rs", "posted.fetch_add("),
-        ("poison_wakes_a_sleeper", "wait/bells.rs", "compare_exchange("),
+        // A sleeper has two fences, and this model needs only one of them.
+        ("poison_wakes_a_sleeper", "wait/bells.rs", "fence("),
     ] {
         let source = std::fs::read_to_string(format!("{}/src/{file}", env!("CARGO_MANIFEST_DIR"))).unwrap();
-        let line = 1 + source.lines().position(|line| line.contains(code)).expect(code);
+        let lines = (1..).zip(source.lines()).filter(|(_, line)| line.contains(code));
+        let lines = Vec::from_iter(lines.map(|(number, _)| format!("{file}:{number}"))).join(",");
+        assert!(!lines.is_empty(), "{file} has no {code}");
         let mut run = std::process::Command::new(std::env::current_exe().unwrap());
-        let output = run
-            .arg(model)
-            .env("WEAKEN", format!("{file}:{line}"))
-            .env_remove("RUST_BACKTRACE")
-            .output()
-            .unwrap();
+        let output = run.arg(model).env("WEAKEN", &lines).env_remove("RUST_BACKTRACE").output().unwrap();
         let has_run = String::from_utf8_lossy(&output.stdout).contains("running 1 test");
-        assert!(has_run && !output.status.success(), "{model} holds without the ordering at {file}:{line}");
+        assert!(has_run && !output.status.success(), "{model} holds without the ordering at {lines}");
     }
 }

@@ -1,10 +1,11 @@
 //! Reading and setting affinity masks, as sorted lists of CPUs.
+#![allow(unsafe_code)]
 
 use std::cell::RefCell;
 use std::io;
 
 use rustix::process::Pid;
-use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use rustix::thread::{CpuSet, sched_setaffinity};
 
 use crate::config::MAX_CPUS;
 
@@ -20,8 +21,15 @@ thread_local! {
 
 /// The mask of a process's main thread, or of the calling thread.
 pub(super) fn mask_of(process: Option<Pid>) -> io::Result<Vec<usize>> {
-    let set = sched_getaffinity(process)?;
-    Ok((0..MAX_CPUS).filter(|&cpu| set.is_set(cpu)).collect())
+    // The kernel refuses a `CpuSet` if the host could have more CPUs than that holds, as some virtual ones could.
+    let mut set = [0u64; 8192 / 64];
+    // SAFETY: the buffer has the stated size.
+    if unsafe { libc::sched_getaffinity(Pid::as_raw(process), size_of_val(&set), set.as_mut_ptr().cast()) }
+        != 0
+    {
+        return Err(io::Error::last_os_error());
+    }
+    Ok((0..MAX_CPUS).filter(|cpu| set[cpu / 64] >> (cpu % 64) & 1 == 1).collect())
 }
 
 /// The calling thread's mask, leaving aside what [`pin`] did to it.

@@ -25,9 +25,14 @@ impl Task {
     }
 
     /// Returns whether the call has finished.
-    fn advance(&mut self) -> bool {
+    fn advance(&mut self, waiters: &Waiters) -> bool {
+        // Any wait of any image may get here, and none is ready for a panic, as from an operator's `Drop`.
+        let tripwire = waiters.tripwire();
         // An operator that waited would be waiting for the lock that its own thread holds.
-        as_handler(|| self.0.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_ready())
+        let is_finished =
+            as_handler(|| self.0.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_ready());
+        tripwire.disarm();
+        is_finished
     }
 }
 
@@ -47,7 +52,7 @@ pub(super) struct Parked {
 impl Parked {
     /// Takes `task` as far as it goes without waiting, and keeps it if that is not the end.
     pub fn start(&self, waiters: &Waiters, image: usize, line: usize, mut task: Task) {
-        if task.advance() {
+        if task.advance(waiters) {
             return;
         }
         let mut lines = self.lines.lock();
@@ -77,7 +82,8 @@ impl Parked {
         };
         let mut finished = false;
         lines.retain_mut(|line| {
-            while !waiters.poison.is_set() && line.tasks.front_mut().is_some_and(Task::advance) {
+            while !waiters.poison.is_set() && line.tasks.front_mut().is_some_and(|task| task.advance(waiters))
+            {
                 line.tasks.pop_front();
                 finished = true;
             }

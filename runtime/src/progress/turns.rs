@@ -62,11 +62,12 @@ impl<T, P: Deref<Target = Turns<T>>> Ticket<P> {
 
     /// Runs `call`. Panics unless the turn has come.
     #[inline(always)]
-    pub fn take_turn(self, call: impl FnOnce(&mut T)) {
+    pub fn take_turn<R>(self, call: impl FnOnce(&mut T) -> R) -> R {
         assert!(self.try_turn().is_ready());
         // SAFETY: it is this ticket's turn, and there is one ticket with each number.
-        call(self.turns.value.with_mut(|value| unsafe { &mut *value }));
+        let result = call(self.turns.value.with_mut(|value| unsafe { &mut *value }));
         self.turns.finished.store(self.number + 1, Release);
+        result
     }
 
     /// Waits for the turn, and runs `call`. All that `call` owns is dropped before it counts as finished.

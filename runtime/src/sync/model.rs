@@ -1,4 +1,4 @@
-//! The primitives under loom. `WEAKEN=file:line` relaxes the orderings on that line, to show that a model can fail.
+//! The primitives under loom. `WEAKEN=file:line,...` relaxes the orderings there, to show that a model can fail.
 
 pub(crate) use loom::cell::UnsafeCell;
 pub(super) use loom::sync::Mutex as RawMutex;
@@ -49,8 +49,9 @@ fn weakened(ordering: Ordering) -> Ordering {
     static LINE: std::sync::LazyLock<Option<String>> =
         std::sync::LazyLock::new(|| std::env::var("WEAKEN").ok());
     let here = std::panic::Location::caller();
-    let is_chosen =
-        LINE.as_ref().is_some_and(|line| format!("{}:{}", here.file(), here.line()).ends_with(line));
+    let is_chosen = LINE.as_ref().is_some_and(|lines| {
+        lines.split(',').any(|line| format!("{}:{}", here.file(), here.line()).ends_with(line))
+    });
     if is_chosen { Ordering::Relaxed } else { ordering }
 }
 

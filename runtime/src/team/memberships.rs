@@ -74,6 +74,11 @@ impl Memberships {
         Team { own, modes: Default::default() }
     }
 
+    /// Whether the image is still in the team `id`. It is in none once it has returned.
+    pub fn has(&self, id: u64) -> bool {
+        self.teams.borrow().contains_key(&id)
+    }
+
     /// Starts an image's last call on a team, unless it has done so.
     pub(super) fn leave(&self, id: u64) {
         let Some(own) = self.teams.borrow_mut().remove(&id) else { return };

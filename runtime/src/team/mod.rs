@@ -89,6 +89,16 @@ impl Team {
         Self { own: self.own.clone(), modes: (entry, exit) }
     }
 
+    /// Runs `body` as a blocking call, once the team's earlier calls have finished.
+    #[inline(always)]
+    pub(crate) fn in_turn<R>(&self, call: &Call, body: impl FnOnce(&mut Member) -> R) -> R {
+        // Here rather than at the first long wait, so that the fault does not depend on timing.
+        self.actor.check_not_in_handler();
+        let ticket = self.own.member.ticket();
+        self.actor.wait(call, || ticket.try_turn());
+        ticket.take_turn(body)
+    }
+
     /// The same team, with the default sync modes.
     pub(crate) fn plain(&self) -> Self {
         self.with_sync(Entry::My, Exit::My)

@@ -57,11 +57,13 @@ impl Crew {
 }
 
 /// Runs an image's function. If that panics, the job fails with the panic's message.
-pub(crate) fn as_image<R>(waiters: &Waiters, body: impl FnOnce() -> R) -> Option<R> {
+pub(crate) fn as_image(waiters: &Waiters, body: impl FnOnce()) {
     IS_IMAGE.set(true);
     let outcome = panic::catch_unwind(AssertUnwindSafe(body));
     IS_IMAGE.set(false);
-    outcome.inspect_err(|_| waiters.spoil(unwinding_cause())).ok()
+    if outcome.is_err() {
+        waiters.spoil(unwinding_cause())
+    }
 }
 
 /// Whether the calling thread runs an image's function, rather than helping one.

@@ -61,7 +61,7 @@ impl Transfer<'_> {
                 }
             }
         } else {
-            sink.make_room(&[]);
+            self.places(sink, &[]);
         }
         if !answer.piece(self.parties()).is_empty() {
             self.move_long_pieces(seat, &places, &missing).await;

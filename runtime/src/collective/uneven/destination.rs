@@ -27,6 +27,7 @@ impl<T> sealed::Room<T> for [T] {
 }
 
 impl<T: Pod> sealed::Room<T> for Vec<T> {
+    #[inline(always)]
     fn make_room(&mut self, counts: impl Iterator<Item = usize>) -> &mut [T] {
         resize_for_landing(self, counts.sum());
         self
@@ -34,13 +35,14 @@ impl<T: Pod> sealed::Room<T> for Vec<T> {
 }
 
 impl<T: Pod> sealed::Room<T> for Pieces<T> {
+    #[inline(always)]
     fn make_room(&mut self, counts: impl Iterator<Item = usize>) -> &mut [T] {
         self.ends.clear();
-        self.ends.extend(counts.scan(0, |end, count| {
-            *end += count;
-            Some(*end)
-        }));
-        let total = self.start(self.count());
+        let mut total = 0;
+        for count in counts {
+            total += count;
+            self.ends.push(total);
+        }
         if self.values.len() < total {
             resize_for_landing(&mut self.values, total);
         }

@@ -11,24 +11,26 @@ pub use destination::{Destination, Pieces};
 use super::blocks::Pattern;
 use super::operation::{checked_call, framed};
 use crate::call::{Call, Kind};
-use crate::progress::{Loaned, Request};
+use crate::progress::{Actor, Loaned, Request};
 use crate::span::{Source, Target};
-use crate::team::{Member, Nonblocking, Team};
+use crate::team::{Member, Nonblocking, Team, Who};
 use bytemuck::Pod;
 use std::marker::PhantomData;
-use transfer::{List, Sink};
+use transfer::{List, Sink, Transfer};
 
 /// A call with its arguments checked and its types erased.
 struct Uneven<'a> {
     call: Call,
+    pattern: Pattern,
     pieces: List<Source<'a>>,
 }
 
 struct Typed<'a, T, D: ?Sized>(&'a mut D, PhantomData<fn(T)>);
 
 impl<T: Pod, D: Destination<T> + ?Sized> Sink for Typed<'_, T, D> {
-    fn make_room(&mut self, lens: &[usize]) -> Target<'_> {
-        Target::of_mut(self.0.make_room(lens.iter().map(|len| len / size_of::<T>())))
+    #[inline(always)]
+    fn make_room(&mut self, lens: &mut dyn Iterator<Item = usize>) -> Target<'_> {
+        Target::of_mut(self.0.make_room(lens.map(|len| len / size_of::<T>())))
     }
 }
 
@@ -44,10 +46,13 @@ impl<'a> Uneven<'a> {
     ) -> Self {
         const { assert!(size_of::<T>() != 0, "elements without bytes cannot be counted") };
         let (call, pattern) = (checked_call::<T>(team, kind, 0, root), Pattern::of(kind, root));
-        let mut uneven = Self { call, pieces: List::new() };
+        let mut uneven = Self { call, pattern, pieces: List::new() };
         if pattern.sends(team.rank()) {
             let size = team.size();
-            uneven.pieces.extend(pieces.into_iter().take(size + 1).map(|piece| Source::of(piece.as_ref())));
+            pieces
+                .into_iter()
+                .take(size + 1)
+                .for_each(|piece| uneven.pieces.push(Source::of(piece.as_ref())));
             if pattern.split_source && uneven.pieces.len() != size {
                 let given = if uneven.pieces.len() > size {
                     "more".to_owned()
@@ -60,26 +65,67 @@ impl<'a> Uneven<'a> {
         uneven
     }
 
+    #[inline(always)]
+    fn transfer<'b>(&'b self, who: &'b Who) -> Transfer<'b> {
+        Transfer { call: &self.call, who, pattern: self.pattern, pieces: &self.pieces }
+    }
+
     /// Returns how many bytes this member got.
     async fn run(&self, member: &mut Member, sink: &mut dyn Sink) -> usize {
         let mut bytes = 0;
-        framed(member, &self.call, false, async |member| {
-            bytes = transfer::run(&self.call, &self.pieces, member, sink).await
-        })
-        .await;
+        let body = async |member: &mut Member| {
+            bytes = self.transfer(&member.who).run(&mut member.seat, &mut member.distance, sink).await
+        };
+        framed(member, &self.call, false, body).await;
         bytes
     }
 
-    #[inline(always)]
+    /// As [`Operation::block`](super::Operation::block), a short call needs no future.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn block<T: Pod>(&self, team: &Team, destination: &mut (impl Destination<T> + ?Sized)) -> usize {
-        self.block_on_future(team, &mut Typed(destination, PhantomData)) / size_of::<T>()
+        let (actor, call, mut sink) = (&team.actor, &self.call, Typed(destination, PhantomData));
+        let bytes = team.in_turn(
+            call,
+            #[inline(always)]
+            |member| {
+                if call.synchronises() || !self.transfer(&member.who).is_short() {
+                    return self.block_on_future(actor, member, &mut sink, false);
+                }
+                member.begin(call, false);
+                let (tripwire, transfer) = (actor.waiters().tripwire(), self.transfer(&member.who));
+                actor.wait(
+                    call,
+                    #[inline(always)]
+                    || transfer.try_send_short(&mut member.seat),
+                );
+                let bytes = actor.wait(
+                    call,
+                    #[inline(always)]
+                    || transfer.try_receive_short(&mut member.seat, &mut sink),
+                );
+                let bytes = bytes.unwrap_or_else(|| self.block_on_future(actor, member, &mut sink, true));
+                tripwire.disarm();
+                bytes
+            },
+        );
+        bytes / size_of::<T>()
     }
 
-    fn block_on_future(&self, team: &Team, sink: &mut dyn Sink) -> usize {
-        let (ticket, mut bytes) = (team.own.member.ticket(), 0);
-        team.actor.wait(&self.call, || ticket.try_turn());
-        ticket.take_turn(|member| bytes = team.actor.block_on(&self.call, self.run(member, sink)));
-        bytes
+    #[inline(never)]
+    fn block_on_future(
+        &self,
+        actor: &Actor,
+        member: &mut Member,
+        sink: &mut dyn Sink,
+        has_posted: bool,
+    ) -> usize {
+        match has_posted {
+            true => actor.block_on(
+                &self.call,
+                self.transfer(&member.who).run_long(&mut member.seat, &mut member.distance, sink),
+            ),
+            false => actor.block_on(&self.call, self.run(member, sink)),
+        }
     }
 
     fn start<T: Pod, D: Destination<T> + Send>(

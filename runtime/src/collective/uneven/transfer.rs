@@ -1,27 +1,28 @@
 //! How uneven pieces move inside a node.
 //!
 //! Lengths travel with the data. A sender with little posts a bundle, and one with much lends its
-//! pieces. Nobody knows which beforehand, so every call takes a second step to end the loans.
+//! pieces. Loans take a second step to end. So does every call in which some member cannot tell
+//! whether there are any: a gather, or one across nodes.
 #![allow(unsafe_code)]
 
 use super::bundle::{self, Bundle, bundle_len};
 use crate::call::Call;
 use crate::collective::blocks::Pattern;
 use crate::collective::methods::{posts_move, stream_part};
-use crate::node::{Loans, Seat};
+use crate::node::{Distance, Lender, Loans, Seat};
 use crate::span::{Combine, Source, Target, total_len};
-use crate::team::{Member, Who};
+use crate::team::Who;
 use smallvec::SmallVec;
 use std::future::poll_fn;
 use std::ops::Range;
-use std::task::Poll;
+use std::task::{Poll, ready};
 
 pub(super) type List<T> = SmallVec<[T; 8]>;
 
 /// A destination with its types erased.
 pub(super) trait Sink {
     /// Room for pieces of these lengths, or as much as there is.
-    fn make_room(&mut self, lens: &[usize]) -> Target<'_>;
+    fn make_room(&mut self, lens: &mut dyn Iterator<Item = usize>) -> Target<'_>;
 }
 
 /// One member's side of a call.
@@ -33,42 +34,6 @@ pub(super) struct Transfer<'a> {
     pub pieces: &'a [Source<'a>],
 }
 
-/// Returns how many bytes this member got.
-pub(super) async fn run(
-    call: &Call,
-    pieces: &[Source<'_>],
-    member: &mut Member,
-    sink: &mut dyn Sink,
-) -> usize {
-    let Member { who, seat, distance, .. } = member;
-    let transfer =
-        Transfer { call, who, pattern: Pattern::of(call.shape.kind, call.shape.root as usize), pieces };
-    let mut outcome = Outcome::default();
-    let mut receive = async |seat: &mut Seat| {
-        if transfer.pattern.from == Some(who.rank) {
-            seat.wake_members();
-        }
-        outcome = match who.is_networked {
-            true => Outcome { bytes: Box::pin(transfer.across_nodes(seat, sink)).await, could_stream: false },
-            false => transfer.in_node(seat, sink, distance.was_far()).await,
-        };
-    };
-    let bytes_out = transfer.for_others().map(Source::len).sum();
-    if posts_move(who, bytes_out) {
-        poll_fn(|_| transfer.try_post(seat, transfer.for_others(), false)).await;
-        receive(seat).await;
-        seat.post(Source::EMPTY, None).await;
-    } else {
-        // SAFETY: the pieces are only read.
-        unsafe { seat.lend(pieces, &[], async |lender| receive(lender).await) }.await;
-    }
-    if outcome.could_stream {
-        // For the next call: measuring takes steps, which would have ended this one's loans.
-        distance.is_far(seat).await;
-    }
-    outcome.bytes
-}
-
 #[derive(Default)]
 struct Outcome {
     bytes: usize,
@@ -77,6 +42,91 @@ struct Outcome {
 }
 
 impl<'a> Transfer<'a> {
+    /// Returns how many bytes this member got.
+    pub async fn run(&self, seat: &mut Seat, distance: &mut Distance, sink: &mut dyn Sink) -> usize {
+        if self.is_short() {
+            poll_fn(|_| self.try_send_short(seat)).await;
+            if let Some(bytes) = poll_fn(|_| self.try_receive_short(seat, sink)).await {
+                return bytes;
+            }
+        }
+        self.run_long(seat, distance, sink).await
+    }
+
+    /// Whether this member posts its pieces.
+    #[inline(always)]
+    pub fn is_short(&self) -> bool {
+        posts_move(self.who, self.for_others().map(Source::len).sum())
+    }
+
+    #[inline(always)]
+    pub fn try_send_short(&self, seat: &mut Seat) -> Poll<()> {
+        self.try_post(seat, self.for_others(), false)
+    }
+
+    /// Ends a call in which all senders have posted their pieces. `None` if it must go on in [`Self::run_long`].
+    #[inline(always)]
+    pub fn try_receive_short(&self, seat: &mut Seat, sink: &mut (impl Sink + ?Sized)) -> Poll<Option<usize>> {
+        let Self { who, pattern, .. } = *self;
+        if who.is_networked || pattern.to.is_some() {
+            return Poll::Ready(None);
+        }
+        let senders = pattern.from.map_or(0..who.size, |root| root..root + 1);
+        // Others' posts are likely to be about as long as ours.
+        seat.expect(senders.clone(), bundle_len(self.pieces.len(), self.for_others().map(Source::len).sum()));
+        ready!(self.try_hear(seat, &senders));
+        if senders.clone().any(|sender| sender != who.rank && seat.is_lent(sender)) {
+            return Poll::Ready(None);
+        }
+        let pieces = senders.map(
+            #[inline(always)]
+            |sender| match sender == who.rank {
+                true => self.pieces[self.index_for(sender)],
+                false => self.piece(seat, None, sender, who.rank),
+            },
+        );
+        let (room, mut end) = (self.room(sink, pieces.clone().map(Source::len)), 0);
+        for piece in pieces {
+            end += piece.len();
+            room.slice(end - piece.len()..end).copy_from(piece);
+        }
+        Poll::Ready(Some(end))
+    }
+
+    /// The rest of a call, after a short member's post or in place of a long one's.
+    pub async fn run_long(&self, seat: &mut Seat, distance: &mut Distance, sink: &mut dyn Sink) -> usize {
+        let mut outcome = Outcome::default();
+        let mut receive = async |seat: &mut Seat| {
+            outcome = match self.who.is_networked {
+                true => Outcome { bytes: Box::pin(self.across_nodes(seat, sink)).await, could_stream: false },
+                false => self.in_node(seat, sink, distance.was_far()).await,
+            };
+        };
+        if self.is_short() {
+            receive(seat).await;
+            seat.post(Source::EMPTY, None).await;
+        } else {
+            let body = async |lender: &mut Lender<'_>| {
+                self.wake_if_root(lender);
+                receive(lender).await;
+            };
+            // SAFETY: the pieces are only read.
+            unsafe { seat.lend(self.pieces, &[], body) }.await;
+        }
+        if outcome.could_stream {
+            // For the next call: measuring takes steps, which would have ended this one's loans.
+            distance.is_far(seat).await;
+        }
+        outcome.bytes
+    }
+
+    #[inline(always)]
+    fn wake_if_root(&self, seat: &Seat) {
+        if self.pattern.from == Some(self.who.rank) {
+            seat.wake_members();
+        }
+    }
+
     /// The index of a sender's piece for the rank `to`.
     #[inline(always)]
     pub fn index_for(&self, to: usize) -> usize {
@@ -108,9 +158,14 @@ impl<'a> Transfer<'a> {
         streams: bool,
     ) -> Poll<()> {
         let (count, data) = (self.pieces.len(), pieces.clone().map(Source::len).sum());
-        seat.try_post(bundle_len(count, data), None::<&dyn Combine>, |post| {
-            bundle::write(post, count, pieces, streams)
-        })
+        ready!(seat.try_post(
+            bundle_len(count, data),
+            None::<&dyn Combine>,
+            #[inline(always)]
+            |post| bundle::write(post, count, pieces, streams)
+        ));
+        self.wake_if_root(seat);
+        Poll::Ready(())
     }
 
     /// What the member at `sender` has posted or lent for the rank `to`. `loans` are open if anyone has lent.
@@ -143,10 +198,14 @@ impl<'a> Transfer<'a> {
         })
     }
 
-    /// Where each piece of these lengths goes. Ends the job if the destination is too short.
+    /// Room for pieces of these lengths. Ends the job if the destination is too short.
     #[inline(always)]
-    pub fn places<'b>(&self, sink: &'b mut dyn Sink, lens: &[usize]) -> List<Target<'b>> {
-        let (room, total, mut end) = (sink.make_room(lens), lens.iter().sum::<usize>(), 0);
+    fn room<'b>(
+        &self,
+        sink: &'b mut (impl Sink + ?Sized),
+        mut lens: impl Iterator<Item = usize> + Clone,
+    ) -> Target<'b> {
+        let (total, room) = (lens.clone().sum::<usize>(), sink.make_room(&mut lens));
         if room.len() < total {
             let [room, total] = [room.len(), total].map(|bytes| bytes / self.call.element.size);
             self.who.actor.misuse(
@@ -154,6 +213,12 @@ impl<'a> Transfer<'a> {
                 format_args!("the destination holds {room} elements, but {total} have come"),
             );
         }
+        room
+    }
+
+    /// Where each piece of these lengths goes.
+    pub fn places<'b>(&self, sink: &'b mut dyn Sink, lens: &[usize]) -> List<Target<'b>> {
+        let (room, mut end) = (self.room(sink, lens.iter().copied()), 0);
         let place = |len: &usize| {
             end += len;
             room.slice(end - len..end)
@@ -174,17 +239,11 @@ impl<'a> Transfer<'a> {
     async fn in_node(&self, seat: &mut Seat, sink: &mut dyn Sink, is_far: bool) -> Outcome {
         let Self { who, pattern, .. } = *self;
         if !pattern.receives(who.rank) {
-            sink.make_room(&[]);
+            self.places(sink, &[]);
             return Outcome::default();
         }
         let senders = pattern.senders(who, 0);
-        // Others' posts are likely to be about as long as ours.
-        let likely = bundle_len(self.pieces.len(), self.for_others().map(Source::len).sum());
-        poll_fn(|_| {
-            seat.expect(senders.clone(), likely);
-            self.try_hear(seat, &senders)
-        })
-        .await;
+        poll_fn(|_| self.try_hear(seat, &senders)).await;
         let lenders = senders.clone().filter(|&sender| seat.is_lent(sender));
         let loans = if lenders.clone().next().is_some() { Some(seat.visit().await) } else { None };
         let pieces = List::from_iter(self.local_pieces(seat, loans.as_ref()).map(|(_, piece)| piece));
@@ -228,7 +287,6 @@ impl<'a> Transfer<'a> {
                 .for_others()
                 .map(|piece| if is_lender { piece.slice(part(piece.len(), start)) } else { Source::EMPTY });
             poll_fn(|_| self.try_post(seat, parts.clone(), true)).await;
-            seat.wake_members();
             if let Some((piece, place)) = own {
                 let end = if start + part_len < longest { part(piece.len(), start).end } else { piece.len() };
                 place.slice(start.min(end)..end).copy_from(piece.slice(start.min(end)..end));

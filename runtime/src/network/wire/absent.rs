@@ -36,10 +36,6 @@ impl Fabric {
         match *self {}
     }
 
-    pub fn first_node_of_host(&self) -> usize {
-        match *self {}
-    }
-
     pub fn gather(&self, _: &[u8]) -> Vec<Vec<u8>> {
         match *self {}
     }

@@ -1,24 +1,25 @@
 //! The wire, on rsmpi.
 //!
 //! Transfers use its raw bindings: they outlive any scope, move between threads, and may pass 2 GiB.
-//! Every communicator here makes MPI's errors fatal, so return codes carry nothing.
+//! Our communicators make MPI's errors fatal, but some calls answer to the program's own handler.
 #![allow(unsafe_code)]
 
 use super::Arrival;
 use crate::error::{Error, ErrorKind};
 use crate::launch::Launch;
 use crate::span::{Source, Span, Target};
+use crate::sync::{Mutex, MutexGuard};
 use mpi::collective::SystemOperation;
 use mpi::datatype::PartitionMut;
 use mpi::environment::{self, Threading};
 use mpi::ffi;
 use mpi::point_to_point::Status;
 use mpi::topology::SimpleCommunicator;
-use mpi::traits::{AsRaw, Communicator, CommunicatorCollectives, Equivalence, Group};
+use mpi::traits::{AsRaw, Communicator, CommunicatorCollectives, Equivalence};
 use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::sync::{Mutex, MutexGuard};
 
 /// The longest run of bytes in one of MPI's 32-bit counts.
 const MAX_RUN: usize = 1 << 30;
@@ -27,13 +28,13 @@ const MAX_RUN: usize = 1 << 30;
 static OPEN_FABRICS: AtomicUsize = AtomicUsize::new(0);
 
 /// Held by the job that runs on MPI's world. Two at once could pair up differently on two nodes.
-static WORLD: Mutex<()> = Mutex::new(());
+static WORLD: LazyLock<Mutex<()>> = LazyLock::new(Mutex::default);
 
 /// The version of the MPI library in this build, or `None` without the `mpi` feature.
 ///
 /// Not collective, and does not start MPI.
 pub fn mpi_library() -> Option<String> {
-    environment::library_version().ok()
+    environment::library_version().ok().map(|version| version.trim_end_matches('\0').to_owned())
 }
 
 /// A private copy of a communicator.
@@ -59,12 +60,12 @@ impl Fabric {
         }
         let claim = WORLD
             .try_lock()
-            .map_err(|_| startup("another job of this process is using MPI's world".into()))?;
+            .ok_or_else(|| startup("another job of this process is using MPI's world".into()))?;
         if let Some((universe, _)) = mpi::initialize_with_threading(Threading::Multiple) {
             // MPI starts only once in a process, so it has to outlive this job for the next one.
             std::mem::forget(universe);
-            // SAFETY: the function lives as long as the process, and ignores its argument.
-            unsafe { on_exit(finalize, std::ptr::null_mut()) };
+            // SAFETY: the function lives as long as the process, and takes its argument as a number.
+            unsafe { on_exit(finalize, std::ptr::without_provenance_mut(std::process::id() as usize)) };
         }
         let mut fabric = Self::over(&SimpleCommunicator::world())?;
         fabric._claim = Some(claim);
@@ -107,13 +108,6 @@ impl Fabric {
 
     pub fn nodes(&self) -> usize {
         self.communicator().size() as usize
-    }
-
-    /// Names this node's host.
-    pub fn first_node_of_host(&self) -> usize {
-        let all = self.communicator();
-        let host = all.split_shared(all.rank());
-        host.group().translate_rank(0, &all.group()).expect("a host's nodes are in the job") as usize
     }
 
     /// Every node's bytes, in node order.
@@ -160,9 +154,13 @@ unsafe extern "C" {
 }
 
 /// Finalising waits for the other nodes. A node that fails or leaves early must not, or the
-/// launcher would never learn that the job is broken.
-extern "C" fn finalize(status: c_int, _: *mut c_void) {
-    if status == 0 && OPEN_FABRICS.load(SeqCst) == 0 && !environment::is_finalized() {
+/// launcher would never learn that the job is broken. A forked child is no node at all.
+extern "C" fn finalize(status: c_int, process: *mut c_void) {
+    if status == 0
+        && process.addr() == std::process::id() as usize
+        && OPEN_FABRICS.load(SeqCst) == 0
+        && !environment::is_finalized()
+    {
         // MPICH 4.0 over TCP hangs in one run of ten if a node finalises while a peer still talks.
         if mpi_library().is_some_and(|library| library.contains("MPICH")) {
             SimpleCommunicator::world().barrier();
@@ -182,7 +180,7 @@ impl Channel {
         let start = if synchronous { ffi::MPI_Issend } else { ffi::MPI_Isend };
         Transfer::start(spans, |bytes, count, layout, request| {
             // SAFETY: the layout covers the spans, which the caller keeps.
-            unsafe { start(bytes, count, layout, node as c_int, tag as c_int, self.0.as_raw(), request) };
+            unsafe { start(bytes, count, layout, node as c_int, tag as c_int, self.0.as_raw(), request) }
         })
     }
 
@@ -196,7 +194,7 @@ impl Channel {
             unsafe {
                 let node = node.map_or(ffi::RSMPI_ANY_SOURCE, |node| node as c_int);
                 ffi::MPI_Irecv(bytes, count, layout, node, tag as c_int, self.0.as_raw(), request)
-            };
+            }
         })
     }
 }
@@ -210,7 +208,7 @@ unsafe impl Send for Transfer {}
 impl Transfer {
     fn start<const WRITABLE: bool>(
         spans: &[Span<'_, WRITABLE>],
-        start: impl FnOnce(*mut c_void, c_int, ffi::MPI_Datatype, *mut ffi::MPI_Request),
+        start: impl FnOnce(*mut c_void, c_int, ffi::MPI_Datatype, *mut ffi::MPI_Request) -> c_int,
     ) -> Self {
         let byte = u8::equivalent_datatype().as_raw();
         // SAFETY: a constant of MPI.
@@ -218,24 +216,27 @@ impl Transfer {
         if let [span] = spans
             && span.len() <= MAX_RUN
         {
-            start(span.start().cast(), span.len() as c_int, byte, &raw mut request);
+            check(start(span.start().cast(), span.len() as c_int, byte, &raw mut request));
             return Self(request);
         }
-        let (addresses, lens) = runs(spans);
+        // Displacements count from the first run, since only C can name `MPI_BOTTOM`.
+        let (starts, lens) = runs(spans);
+        let base = starts.first().copied().unwrap_or(std::ptr::dangling_mut());
+        let displacements =
+            Vec::from_iter(starts.iter().map(|&start| address(start).wrapping_sub(address(base))));
         let mut layout = byte;
         // SAFETY: the two arrays have the stated length. A datatype may be freed while in use.
         unsafe {
-            ffi::MPI_Type_create_hindexed(
+            check(ffi::MPI_Type_create_hindexed(
                 lens.len() as c_int,
                 lens.as_ptr(),
-                addresses.as_ptr(),
+                displacements.as_ptr(),
                 byte,
                 &raw mut layout,
-            );
-            ffi::MPI_Type_commit(&raw mut layout);
-            // The addresses are absolute, and `MPI_BOTTOM` is null in Open MPI's and MPICH's ABIs.
-            start(std::ptr::null_mut(), 1, layout, &raw mut request);
-            ffi::MPI_Type_free(&raw mut layout);
+            ));
+            check(ffi::MPI_Type_commit(&raw mut layout));
+            check(start(base.cast(), 1, layout, &raw mut request));
+            check(ffi::MPI_Type_free(&raw mut layout));
         }
         Self(request)
     }
@@ -243,7 +244,7 @@ impl Transfer {
     fn test(&mut self, status: *mut ffi::MPI_Status) -> bool {
         let mut finished = 0;
         // SAFETY: the request is ours. Once finished it is null, which tests as finished.
-        unsafe { ffi::MPI_Test(&raw mut self.0, &raw mut finished, status) };
+        check(unsafe { ffi::MPI_Test(&raw mut self.0, &raw mut finished, status) });
         finished != 0
     }
 
@@ -268,29 +269,45 @@ impl Transfer {
     pub fn cancel(&mut self) {
         // SAFETY: the request is ours, and waiting for a cancelled one does not depend on others.
         unsafe {
-            ffi::MPI_Cancel(&raw mut self.0);
-            ffi::MPI_Wait(&raw mut self.0, ffi::RSMPI_STATUS_IGNORE);
+            check(ffi::MPI_Cancel(&raw mut self.0));
+            check(ffi::MPI_Wait(&raw mut self.0, ffi::RSMPI_STATUS_IGNORE));
         }
     }
 }
 
-/// The addresses and lengths of `spans`, with neighbours joined and long ones cut.
-fn runs<const WRITABLE: bool>(spans: &[Span<'_, WRITABLE>]) -> (Vec<ffi::MPI_Aint>, Vec<c_int>) {
-    let (mut addresses, mut lens) = (Vec::new(), Vec::<c_int>::new());
-    let mut end = 0;
+/// Aborts the job unless an MPI call has succeeded.
+#[inline(always)]
+fn check(code: c_int) {
+    if code != ffi::MPI_SUCCESS as c_int {
+        crate::error::say(&format_args!("an MPI call failed with error code {code}"));
+        Fabric::abort();
+    }
+}
+
+fn address(byte: *mut u8) -> ffi::MPI_Aint {
+    let mut address = 0;
+    byte.expose_provenance();
+    // SAFETY: it only computes an address.
+    check(unsafe { ffi::MPI_Get_address(byte.cast(), &raw mut address) });
+    address
+}
+
+/// The starts and lengths of `spans`, with neighbours joined and long ones cut.
+fn runs<const WRITABLE: bool>(spans: &[Span<'_, WRITABLE>]) -> (Vec<*mut u8>, Vec<c_int>) {
+    let (mut starts, mut lens) = (Vec::new(), Vec::<c_int>::new());
+    let mut end = std::ptr::null_mut();
     for span in spans {
         for offset in (0..span.len()).step_by(MAX_RUN) {
-            let (address, len) =
-                (span.start().expose_provenance() + offset, MAX_RUN.min(span.len() - offset));
+            let (start, len) = (span.start().wrapping_add(offset), MAX_RUN.min(span.len() - offset));
             match lens.last_mut() {
-                Some(last) if address == end && *last as usize + len <= MAX_RUN => *last += len as c_int,
+                Some(last) if start == end && *last as usize + len <= MAX_RUN => *last += len as c_int,
                 _ => {
-                    addresses.push(address as ffi::MPI_Aint);
+                    starts.push(start);
                     lens.push(len as c_int);
                 }
             }
-            end = address + len;
+            end = start.wrapping_add(len);
         }
     }
-    (addresses, lens)
+    (starts, lens)
 }

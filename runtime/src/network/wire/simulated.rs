@@ -1,5 +1,6 @@
-//! The wire of unit tests: any number of nodes in one thread, with counts of what they send.
+//! The wire of unit tests: any number of nodes in one thread, round by round.
 #![allow(unsafe_code)]
+#![cfg_attr(loom, allow(dead_code))]
 
 use super::Arrival;
 use crate::error::Error;
@@ -19,8 +20,9 @@ pub fn mpi_library() -> Option<String> {
 struct Medium {
     /// By receiver, channel and tag.
     queues: FxHashMap<(usize, usize, u32), VecDeque<Message>>,
-    /// For each node, the longest chain of messages that has led to it.
-    rounds: Vec<u32>,
+    nodes: usize,
+    /// A message arrives in the round after the one that it was sent in.
+    round: u32,
     is_cut: bool,
 }
 
@@ -50,14 +52,14 @@ unsafe impl Send for Transfer {}
 
 impl Fabric {
     pub fn simulate(nodes: usize) -> Vec<Self> {
-        let medium = Arc::new(Mutex::new(Medium { rounds: vec![0; nodes], ..Medium::default() }));
+        let medium = Arc::new(Mutex::new(Medium { nodes, ..Medium::default() }));
         (0..nodes)
             .map(|node| Self { first: Channel { medium: medium.clone(), node, index: 0 }, opened: 0.into() })
             .collect()
     }
 
-    pub fn rounds(&self) -> u32 {
-        self.first.medium.lock().unwrap().rounds[self.node()]
+    pub fn next_round(&self) {
+        self.first.medium.lock().unwrap().round += 1;
     }
 
     /// Makes every receive count as finished, so that its buffer can be dropped.
@@ -74,15 +76,11 @@ impl Fabric {
     }
 
     pub fn nodes(&self) -> usize {
-        self.first.medium.lock().unwrap().rounds.len()
+        self.first.medium.lock().unwrap().nodes
     }
 
     pub fn open_channel(&self) -> Channel {
         Channel { index: self.opened.replace(self.opened.get() + 1), ..self.first.clone() }
-    }
-
-    pub fn first_node_of_host(&self) -> usize {
-        0
     }
 
     pub fn gather(&self, _: &[u8]) -> Vec<Vec<u8>> {
@@ -103,7 +101,7 @@ impl Channel {
         assert!(tag <= super::MAX_TAG);
         let (mut medium, mut bytes) = (self.medium.lock().unwrap(), Vec::new());
         spans.iter().for_each(|span| span.append_to(&mut bytes));
-        let message = Message { from: self.node, round: medium.rounds[self.node] + 1, bytes };
+        let message = Message { from: self.node, round: medium.round, bytes };
         medium.queues.entry((node, self.index, tag)).or_default().push_back(message);
         Transfer(None)
     }
@@ -124,10 +122,11 @@ impl Transfer {
     pub fn arrival(&mut self) -> Option<Arrival> {
         let (channel, from, tag, spans) = self.0.as_ref()?;
         let mut medium = channel.medium.lock().unwrap();
+        let round = medium.round;
+        let matches =
+            |message: &Message| message.round < round && from.is_none_or(|from| from == message.from);
         let queue = medium.queues.get_mut(&(channel.node, channel.index, *tag))?;
-        let message =
-            queue.remove(queue.iter().position(|message| from.is_none_or(|from| from == message.from))?)?;
-        medium.rounds[channel.node] = medium.rounds[channel.node].max(message.round);
+        let message = queue.remove(queue.iter().position(matches)?)?;
         assert!(message.bytes.len() <= total_len(spans));
         let mut rest = &message.bytes[..];
         for span in spans {
