@@ -61,6 +61,7 @@ impl Team {
     /// atomics too. The other barriers leave those on their way, unless a quiet comes first.
     #[track_caller]
     pub fn barrier(&self) {
+        let _observation = self.actor.observe("barrier", 0);
         let barrier = Operation::bare(self, Kind::Barrier);
         self.actor.quiet(&barrier.call);
         barrier.block(self, NO_OPERATOR.as_ref());
@@ -81,6 +82,7 @@ impl Team {
     /// ```
     #[track_caller]
     pub fn notify(&self, id: BarrierId) -> Phase<'_> {
+        let _observation = self.actor.observe("notify", 0);
         let call = Operation::bare(self, Kind::NamedBarrier).call;
         let (ticket, receipt) = self.own.member.lasting_ticket();
         let state = Arc::clone(&self.own.phase);
@@ -136,6 +138,7 @@ impl Phase<'_> {
     /// if `id` is a name and the notifies agreed on another.
     #[track_caller]
     pub fn wait(mut self, id: BarrierId) -> Result<(), Mismatch> {
+        let _observation = self.actor.observe("wait", 0);
         self.actor.wait_for(self.receipt(), &self.call);
         self.close(id)
     }

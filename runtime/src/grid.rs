@@ -27,6 +27,7 @@ impl Team {
     /// ```
     #[track_caller]
     pub fn grid(&self, rows: impl Into<Option<usize>>, columns: impl Into<Option<usize>>) -> Grid {
+        let _observation = self.actor.observe("grid", 0);
         let (size, rows, call) = (self.size(), rows.into(), Site::of("grid"));
         let squarest = || (1..=size.isqrt()).rfind(|columns| size.is_multiple_of(*columns));
         let columns =

@@ -79,6 +79,7 @@ impl Image {
     ///
     /// Such calls borrow their buffers for the whole scope, as threads do in [`std::thread::scope`].
     /// See [`Team::start`].
+    #[track_caller]
     pub fn scope<'env, R>(&'env self, body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R) -> R {
         self.actor.scope(body)
     }

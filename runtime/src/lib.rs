@@ -39,6 +39,7 @@ mod message;
 mod misuse;
 mod network;
 mod node;
+mod observe;
 mod placement;
 mod progress;
 mod semaphore;

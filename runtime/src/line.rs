@@ -34,8 +34,13 @@ impl Line {
     #[track_caller]
     #[inline(always)]
     pub fn caller() -> Self {
+        Self::of(Location::caller())
+    }
+
+    #[inline(always)]
+    pub fn of(caller: &'static Location<'static>) -> Self {
         match FOREIGN.get() {
-            0 => Self(ptr::from_ref(Location::caller()).expose_provenance()),
+            0 => Self(ptr::from_ref(caller).expose_provenance()),
             foreign => Self(foreign),
         }
     }
@@ -47,7 +52,7 @@ impl fmt::Display for Line {
             return f
                 .write_str(&NAMER.get().map_or("an unknown line".into(), |name| name(self.0 as u64 >> 1)));
         }
-        // SAFETY: only `caller` makes an even one, from a `'static` reference.
+        // SAFETY: only `of` makes an even one, from a `'static` reference.
         unsafe { &*ptr::with_exposed_provenance::<Location<'_>>(self.0) }.fmt(f)
     }
 }

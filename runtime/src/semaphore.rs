@@ -87,6 +87,7 @@ impl Messenger {
     /// It lands after this image's earlier puts and atomics to that image.
     #[track_caller]
     pub fn post(&self, semaphore: SemaphoreId, count: u32) {
+        let _observation = self.actor.observe("post", 0);
         let what = Site::of("post");
         self.actor.post_signal(&what, self.actor.signal(&what, semaphore, count), (0, 0));
     }
@@ -109,6 +110,7 @@ impl Semaphore {
     #[track_caller]
     pub fn wait(&self, count: u32) {
         let (what, actor) = (Site::of("wait for a semaphore"), &self.registration.actor);
+        let _observation = actor.observe("semaphore wait", 0);
         self.check(&what, count);
         // Short data is likely to land where the last did. Fetching it with the post saves a crossing.
         let (likely, len) = self.registration.counter.data();

@@ -92,6 +92,7 @@ impl Team {
     /// job unless the ranks are distinct, and all in this team.
     #[track_caller]
     pub fn strided(&self, start: usize, stride: isize, size: usize) -> Option<Self> {
+        let _observation = self.actor.observe("strided", 0);
         let (ranks, site) = (Progression { start, stride, size }, Line::caller());
         let call = format_args!("{ranks} at {site}");
         let last = ranks.nth(size.checked_sub(1)?).filter(|&last| last.max(start) < self.size());

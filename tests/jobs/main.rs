@@ -12,6 +12,7 @@ mod lifecycle;
 mod memory;
 mod messages;
 mod model;
+mod profiles;
 mod programs;
 mod scale;
 mod semaphores;

@@ -72,6 +72,7 @@ impl Image {
     /// waves in a row give one figure for both, nothing was in flight between them.
     fn quiesce_as(&self, call: Call) {
         self.world.own.check_between_phases(&call);
+        let _observation = self.actor.observe_call(&call, || 0);
         let mut settled = None;
         loop {
             while settled.is_none() && self.actor.poll_messages() {}
@@ -120,6 +121,7 @@ impl Port<'_> {
             actor.misuse(&what, format_args!("an active message holds at most {MAX_ACTIVE_BYTES} bytes"));
         }
 
+        let _observation = actor.observe("active send", data.len() + size_of::<A>());
         let me = actor.rank() as u32;
         let envelope = Envelope {
             content: Content::Active,
@@ -187,8 +189,10 @@ impl<'a, S: Send> Active<'a, S> {
     }
 
     /// Runs the handlers of messages that have arrived, and sends what is packed. Not collective.
+    #[track_caller]
     pub fn poll(&self) {
         let actor = self.port.actor;
+        let _observation = actor.observe("poll", 0);
         actor.check_not_in_handler();
         actor.flush();
         if !actor.poll_messages() {
@@ -207,7 +211,7 @@ impl<'a, S: Send> Active<'a, S> {
     #[track_caller]
     pub fn block_until(&self, mut condition: impl FnMut(&S) -> bool) {
         let (actor, site) = (self.port.actor, Line::caller());
-        let mut seen = None;
+        let (mut seen, _observation) = (None, actor.observe("block_until", 0));
         actor.flush();
         actor.wait(&format_args!("block_until at {site}"), || {
             if seen.is_some() {

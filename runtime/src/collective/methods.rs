@@ -9,6 +9,27 @@ use crate::node::{FAN_IN, INLINE_BYTES};
 use crate::team::Who;
 use std::ops::RangeInclusive;
 
+#[derive(Clone, Copy)]
+pub(super) enum Method {
+    Posted,
+    Lent,
+    /// In parts of this length.
+    Streamed(usize),
+    /// Posted or lent to an agent, which crosses the network.
+    Network,
+}
+
+impl Method {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Posted => "posted",
+            Self::Lent => "lent",
+            Self::Streamed(_) => "streamed",
+            Self::Network => "by an agent",
+        }
+    }
+}
+
 /// Bytes that are reduced, or cross the network, before the next stage starts on them.
 pub(super) const SEGMENT_BYTES: usize = 1 << 20;
 /// Bytes that stay in the first-level cache while all operands are folded into them.

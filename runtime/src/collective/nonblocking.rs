@@ -117,14 +117,20 @@ impl<'scope> Nonblocking<'_, 'scope, '_> {
             operation.run(member, operator.as_ref().map(|operator| operator as _)).await
         };
         // SAFETY: the spans move into the future. The operator is `Send`, and so is plain data.
-        unsafe { self.in_turn(operation.call, run) }
+        unsafe { self.in_turn(operation.call, operation.bytes(), run) }
     }
 
-    /// Starts `body` as the team's next call.
+    /// Starts `body` as the team's next call, which has so many `bytes`.
     ///
     /// # Safety
     /// All that it holds is `Send`, apart from spans whose every copy is inside it.
-    pub(super) unsafe fn in_turn(self, call: Call, body: impl AsyncFnOnce(&mut Member) + 'scope) -> Awaited {
+    pub(super) unsafe fn in_turn(
+        self,
+        call: Call,
+        bytes: usize,
+        body: impl AsyncFnOnce(&mut Member) + 'scope,
+    ) -> Awaited {
+        let _observation = self.on.actor.observe_call(&call, || bytes);
         let (ticket, receipt) = self.on.own.member.lasting_ticket();
         // SAFETY: promised by the caller, and a member is `Send`.
         unsafe { self.scope.start(&receipt, call, ticket.run(body)) };

@@ -1,7 +1,7 @@
 //! A collective call with its arguments checked and its types erased, and how it is run.
 
 use super::blocks::{Blocks, Pattern, even_share};
-use super::methods::{posts, stream_part};
+use super::methods::{Method, posts, stream_part};
 use super::operator::Operator;
 use super::posted::Posted;
 use super::{exact, reduce, scan, shared_value};
@@ -163,11 +163,16 @@ impl<'a> Operation<'a> {
         }
     }
 
-    /// Whether it is one of the calls that a single method carries out on any team.
+    /// The length of the longer buffer.
     #[inline(always)]
-    fn is_plain(&self) -> bool {
-        let Shape { kind, operator, .. } = self.call.shape;
-        !kind.is_scan() && kind != Kind::ReduceScatter && operator != OperatorName::ExactSum
+    pub(super) fn bytes(&self) -> usize {
+        self.source.len().max(self.target.len())
+    }
+
+    /// Whether [`Posted`] can carry out this kind of call.
+    #[inline(always)]
+    fn suits_posts(&self) -> bool {
+        !self.call.shape.kind.is_scan() && self.call.shape.kind != Kind::ReduceScatter
     }
 
     pub async fn run(&self, member: &mut Member, operator: Option<&dyn Combine>) {
@@ -197,31 +202,37 @@ impl<'a> Operation<'a> {
     pub(super) async fn transfer(&self, member: &mut Member, operator: Option<&dyn Combine>) {
         let Member { who, seat, scratch, distance, .. } = member;
         let (kind, blocks) = (self.call.shape.kind, self.blocks(who));
+        let method = match operator {
+            _ if who.is_networked => Method::Network,
+            _ if posts(&blocks, operator.is_some()) => Method::Posted,
+            _ => match stream_part(who, blocks.pattern, blocks.len, operator.map(|_| self.call.element.size))
+            {
+                Some(part_len) if self.suits_posts() && distance.is_far(seat).await => {
+                    Method::Streamed(part_len)
+                }
+                _ => Method::Lent,
+            },
+        };
+        who.actor.note_method(&self.call, method.name());
         // Boxed, so that the futures of short calls that stay inside a node are small.
-        match operator {
-            Some(operator) if kind.is_scan() => scan::run(self, who, seat, scratch, operator).await,
-            _ if who.is_networked && kind.is_barrier() => who.barrier(seat).await,
-            _ if who.is_networked && (kind == Kind::Broadcast || operator.is_some()) => {
-                Box::pin(shared_value::across_nodes(self, who, seat, scratch, operator)).await;
+        match (method, operator) {
+            (_, Some(operator)) if kind.is_scan() => scan::run(self, who, seat, scratch, operator).await,
+            (Method::Network, None) if kind.is_barrier() => who.barrier(seat).await,
+            (Method::Network, None) if kind != Kind::Broadcast => {
+                Box::pin(blocks.move_across_nodes(seat)).await
             }
-            _ if who.is_networked => Box::pin(blocks.move_across_nodes(seat)).await,
-            Some(operator) if kind == Kind::ReduceScatter => {
+            (Method::Network, _) => {
+                Box::pin(shared_value::across_nodes(self, who, seat, scratch, operator)).await
+            }
+            (_, Some(operator)) if kind == Kind::ReduceScatter => {
                 reduce::scatter(self, who, seat, &mut scratch[0], operator).await
             }
-            _ if posts(&blocks, operator.is_some()) => Posted::whole(blocks, operator).run(seat).await,
-            _ => {
-                let part =
-                    stream_part(who, blocks.pattern, blocks.len, operator.map(|_| self.call.element.size));
-                if let Some(part_len) = part
-                    && distance.is_far(seat).await
-                {
-                    Posted::stream(blocks, operator, part_len, seat).await;
-                } else if let Some(operator) = operator {
-                    reduce::by_lending(self, who, seat, &mut scratch[0], operator).await;
-                } else {
-                    blocks.move_by_lending(seat).await;
-                }
+            (Method::Posted, _) => Posted::whole(blocks, operator).run(seat).await,
+            (Method::Streamed(part_len), _) => Posted::stream(blocks, operator, part_len, seat).await,
+            (Method::Lent, Some(operator)) => {
+                reduce::by_lending(self, who, seat, &mut scratch[0], operator).await
             }
+            (Method::Lent, None) => blocks.move_by_lending(seat).await,
         }
     }
 
@@ -230,18 +241,21 @@ impl<'a> Operation<'a> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn block<C: Combine>(&self, team: &Team, operator: Option<&C>) {
         let (actor, call) = (&team.actor, &self.call);
+        let _observation = actor.observe_call(call, || self.bytes());
         team.in_turn(
             call,
             #[inline(always)]
             |member| {
                 if member.who.is_networked
                     || call.synchronises()
-                    || !self.is_plain()
+                    || !self.suits_posts()
+                    || call.shape.operator == OperatorName::ExactSum
                     || !posts(&self.blocks(&member.who), operator.is_some())
                 {
                     return self.block_on_future(actor, member, operator.map(|operator| operator as _));
                 }
                 member.begin(call, self.inexact);
+                actor.note_method(call, Method::Posted.name());
                 let tripwire = actor.waiters().tripwire();
                 let step = Posted::whole(self.blocks(&member.who), operator);
                 actor.wait(

@@ -25,6 +25,9 @@ pub(super) enum Agreement {
     None,
 }
 
+/// The one kind of value whose letter case matters.
+const FILE: &str = "FILE";
+
 pub(super) const SETTINGS: &[Setting] = &[
     Setting {
         flag: "threads-per-node",
@@ -86,6 +89,27 @@ pub(super) const SETTINGS: &[Setting] = &[
         read: |config, text| values::read_switch(text).map(|on| config.flat = on),
         show: |config| config.flat.to_string(),
     },
+    Setting {
+        flag: "profile",
+        variable: "PARWEAVE_PROFILE",
+        value_name: None,
+        help: "At the end, print calls, bytes and waiting time for each operation and source line",
+        agreement: Agreement::Value,
+        read: |config, text| values::read_switch(text).map(|on| config.profile = on),
+        show: |config| config.profile.to_string(),
+    },
+    Setting {
+        flag: "trace",
+        variable: "PARWEAVE_TRACE",
+        value_name: Some(FILE),
+        help: "Write a timeline of all images' calls, which Perfetto opens",
+        agreement: Agreement::Value,
+        read: |config, text| {
+            config.trace = (text != "none").then(|| text.into());
+            Ok(())
+        },
+        show: |config| config.trace.as_ref().map_or("none".into(), |path| path.display().to_string()),
+    },
 ];
 
 impl Setting {
@@ -93,6 +117,7 @@ impl Setting {
     pub fn apply(&self, config: &mut Config, typed: &str) -> Result<(), String> {
         match typed.trim() {
             "" => Ok(()),
+            path if self.value_name == Some(FILE) => (self.read)(config, path),
             text => (self.read)(config, &text.to_lowercase()),
         }
     }

@@ -6,6 +6,7 @@ mod pin;
 mod tests;
 mod values;
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 pub use pin::Pin;
@@ -43,6 +44,8 @@ pub struct Config {
     pub(crate) stall_timeout: Option<Duration>,
     pub(crate) stack_size: usize,
     pub(crate) flat: bool,
+    pub(crate) profile: bool,
+    pub(crate) trace: Option<PathBuf>,
 }
 
 impl Default for Config {
@@ -55,6 +58,8 @@ impl Default for Config {
             stall_timeout: None,
             stack_size: 8 << 20,
             flat: false,
+            profile: false,
+            trace: None,
         }
     }
 }
@@ -130,6 +135,18 @@ impl Config {
     #[must_use]
     pub fn flat(self, flat: bool) -> Self {
         Self { flat, ..self }
+    }
+
+    /// Prints where the job's time went, at its end. Not collective.
+    #[must_use]
+    pub fn profile(self, profile: bool) -> Self {
+        Self { profile, ..self }
+    }
+
+    /// Makes the first node write a timeline of all images' calls, for Perfetto. Not collective.
+    #[must_use]
+    pub fn trace(self, file: impl Into<PathBuf>) -> Self {
+        Self { trace: Some(file.into()), ..self }
     }
 
     /// The number of nodes, if the thread counts are given node by node. Not collective.

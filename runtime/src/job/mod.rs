@@ -1,6 +1,7 @@
 //! A job's life in one node: start the images, watch over them, and collect their results.
 
 mod census;
+mod findings;
 #[cfg(all(feature = "mpi", not(test)))]
 mod handover;
 mod inquiry;
@@ -17,6 +18,7 @@ use crate::image::Image;
 use crate::launch::Launch;
 use crate::line::Line;
 use crate::network::{Fabric, Network};
+use crate::observe::Observer;
 use crate::placement::Plan;
 use crate::progress::{Actor, Runtime, help};
 use crate::sync::Mutex;
@@ -117,9 +119,14 @@ impl Job {
         plan.notes.iter().for_each(|note| say(note));
         // In a flat job every image speaks for itself, so the others need their turns.
         let has_host_alone = has_host_alone && !config.flat;
-        let waiters =
+        let mut waiters =
             Waiters::new(plan.images.len(), plan.crowded, has_host_alone, Poison::new(fabric.is_some()));
-        let runtime = Arc::new(Runtime::new(Arc::new(waiters), fabric, &images_per_node));
+        waiters.are_timed = config.profile || config.trace.is_some();
+        let mut runtime = Runtime::new(Arc::new(waiters), fabric, &images_per_node);
+        let observer =
+            || Observer::new(runtime.images(), config.trace.as_ref().map(|_| runtime.size())).into();
+        runtime.observer = runtime.waiters.are_timed.then(observer);
+        let runtime = Arc::new(runtime);
 
         let domains = plan.images.iter().map(|place| [place.cache, place.numa, place.package]).collect();
         Ok(Self {
@@ -151,7 +158,13 @@ impl Job {
                 plan: self.plan.clone(),
             };
             body(&image);
+            let returning = actor.observe_call(&farewell, || 0);
             memberships.leave_all(&farewell);
+            drop(returning);
+            self.runtime
+                .observer
+                .iter()
+                .for_each(|observer| findings::report(&image, observer, &self.config));
             // A node that had left could not help to report a fault in a team that it is not in.
             if self.runtime.nodes() > 1 {
                 Operation::of(&image.world, farewell).block(&image.world, NO_OPERATOR.as_ref());

@@ -28,6 +28,9 @@ pub(super) fn agree(config: &Config, fabric: Option<&Fabric>) -> Result<Agreemen
     check_same("the program's build", gather(fabric, Ok(build))?.iter())?;
 
     let introduction = config.validate().and_then(|()| {
+        if node == 0 {
+            super::findings::check_trace_file(config)?;
+        }
         Ok(Introduction {
             host: host.clone(),
             settings: config.shared_settings(),

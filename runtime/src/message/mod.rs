@@ -29,6 +29,7 @@ impl Messenger {
     /// A message of up to 60 KiB is buffered while its receiver has room. Any other waits for its receive.
     #[track_caller]
     pub fn send<T: Pod>(&self, data: &[T], to: usize, tag: u32) {
+        let _observation = self.actor.observe("send", size_of_val(data));
         // SAFETY: the send finishes, or is revoked, before the borrow ends.
         if let Some(pending) = unsafe { self.start_send(data, to, tag, BLOCKING) } {
             self.finish_send(&pending);
@@ -38,6 +39,7 @@ impl Messenger {
     /// As [`Self::send`]. Inside a node, [`Self::receive_vec`] gets this very `Vec`. Not collective.
     #[track_caller]
     pub fn send_vec<T: Pod + Send>(&self, data: Vec<T>, to: usize, tag: u32) {
+        let _observation = self.actor.observe("send", size_of_val(&data[..]));
         let query = self.query(&"send to", Some(to), Some(tag));
         let (address, envelope) = self.address::<T>(to, tag);
         let Address::Local(image) = address else { return self.send(&data, to, tag) };
@@ -57,11 +59,14 @@ impl Messenger {
         from: impl Into<Option<usize>>,
         tag: impl Into<Option<u32>>,
     ) -> Result<Status, ReceiveError> {
-        let target = Target::of_mut(buffer);
+        let (target, observation) = (Target::of_mut(buffer), self.actor.observe("receive", 0));
         // SAFETY: the receive finishes, or is revoked, before the borrow ends.
         let pending =
             unsafe { self.start_receive::<T>(Landing::Slice(target), from.into(), tag.into(), BLOCKING) };
-        self.actor.finish(&pending, target.len()).into_result()
+        self.actor
+            .finish(&pending, target.len())
+            .into_result()
+            .inspect(|status| observation.set_bytes(status.bytes))
     }
 
     /// Receives a message of any length. Not collective.
@@ -74,11 +79,13 @@ impl Messenger {
         from: impl Into<Option<usize>>,
         tag: impl Into<Option<u32>>,
     ) -> Result<(Status, Vec<T>), ReceiveError> {
-        let mut values = Vec::new();
+        let (mut values, observation) = (Vec::new(), self.actor.observe("receive", 0));
         // SAFETY: as in `receive`.
         let pending =
             unsafe { self.start_receive::<T>(Landing::Vec(&mut values), from.into(), tag.into(), BLOCKING) };
-        Ok((self.actor.finish(&pending, 0).into_result()?, values))
+        let status = self.actor.finish(&pending, 0).into_result()?;
+        observation.set_bytes(status.bytes);
+        Ok((status, values))
     }
 
     /// Sends and receives at once under one tag, so that a ring of such calls cannot deadlock.
@@ -97,6 +104,7 @@ impl Messenger {
         tag: u32,
     ) -> Result<Status, ReceiveError> {
         let from = from.into();
+        let _observation = self.actor.observe("send_receive", size_of_val(data));
         let landing = Landing::Slice(Target::of_mut(buffer));
         let revocable = self.actor.revocable();
         // SAFETY: both finish, or are revoked, before the borrows end.
@@ -115,6 +123,7 @@ impl Messenger {
     /// Waits for a message that a receive would get, and leaves it for that. Not collective.
     #[track_caller]
     pub fn probe(&self, from: impl Into<Option<usize>>, tag: impl Into<Option<u32>>) -> Status {
+        let _observation = self.actor.observe("probe", 0);
         let query = self.query(&"probe for", from.into(), tag.into());
         self.actor.wait(&query, || self.actor.peek(&query).map_or(Poll::Pending, Poll::Ready))
     }

@@ -96,6 +96,7 @@ impl<'scope, On: AsRef<Messenger>> Nonblocking<'_, 'scope, '_, On> {
     #[track_caller]
     #[inline(always)]
     fn start_send<T: Pod>(self, data: &'scope [T], to: usize, tag: u32) -> Awaited {
+        let _observation = self.scope.actor().observe("send", size_of_val(data));
         // SAFETY: the scope finishes or revokes the send before the borrow ends.
         let pending = unsafe { self.on.as_ref().start_send(data, to, tag, self.scope.for_message()) };
         pending.map_or(Awaited::Nothing, Awaited::Message)
@@ -109,6 +110,8 @@ impl<'scope, On: AsRef<Messenger>> Nonblocking<'_, 'scope, '_, On> {
         from: Option<usize>,
         tag: Option<u32>,
     ) -> Awaited {
+        let room = if let Landing::Slice(target) = landing { target.len() } else { 0 };
+        let _observation = self.scope.actor().observe("receive", room);
         // SAFETY: the scope finishes or revokes the receive before the borrow ends.
         Awaited::Message(unsafe {
             self.on.as_ref().start_receive::<T>(landing, from, tag, self.scope.for_message())

@@ -33,6 +33,7 @@ impl<T> Handle<T> {
     }
 
     /// As [`Image::scope`](crate::Image::scope). Not collective.
+    #[track_caller]
     pub fn scope<'env, R>(&'env self, body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R) -> R {
         self.actor.scope(body)
     }

@@ -20,8 +20,11 @@ pub(crate) use request::{Awaited, Loaned};
 pub use scope::Scope;
 pub(crate) use turns::{Dispenser, Receipt};
 
+use crate::call::Call;
+use crate::line::Line;
 use crate::network::{Fabric, Network};
 use crate::node::{Exposed, Inbox};
+use crate::observe::{Observation, Observer};
 use crate::sync::{
     AtomicU64,
     Ordering::{Relaxed, SeqCst},
@@ -43,6 +46,7 @@ pub(crate) struct Runtime {
     /// The rank of each node's first image, and then the number of images.
     pub first_ranks: Arc<[usize]>,
     pub exposed: Arc<Exposed>,
+    pub observer: Option<Box<Observer>>,
     parked: Box<[CachePadded<Parked>]>,
     mailboxes: Box<[Mailbox]>,
     handles_made: AtomicU64,
@@ -72,6 +76,7 @@ impl Runtime {
             node,
             first_ranks,
             exposed,
+            observer: None,
             parked,
             mailboxes,
             handles_made,
@@ -153,6 +158,31 @@ impl Actor {
     #[inline(always)]
     pub fn rank(&self) -> usize {
         self.runtime.rank_of(self.image)
+    }
+
+    /// Counts the time until the result is dropped as a call from the user's line.
+    #[track_caller]
+    #[inline(always)]
+    pub fn observe(&self, operation: &'static str, bytes: usize) -> Observation<'_> {
+        let caller = std::panic::Location::caller();
+        Observation::of(self.runtime.observer.as_deref(), self.image, || {
+            ((operation, Line::of(caller)), bytes)
+        })
+    }
+
+    #[inline(always)]
+    pub fn observe_call(&self, call: &Call, bytes: impl FnOnce() -> usize) -> Observation<'_> {
+        Observation::of(self.runtime.observer.as_deref(), self.image, || {
+            ((call.shape.kind.name(), call.site), bytes())
+        })
+    }
+
+    /// Tells the profile how a collective moves its data.
+    #[inline(always)]
+    pub fn note_method(&self, call: &Call, method: &'static str) {
+        if let Some(observer) = &self.runtime.observer {
+            observer.note_method(self.image, (call.shape.kind.name(), call.site), method);
+        }
     }
 
     #[inline(always)]

@@ -117,8 +117,10 @@ impl<'scope, B> Request<'scope, B> {
     }
 
     /// Waits for the call to finish, and hands back its buffer or outcome. Not collective.
+    #[track_caller]
     #[inline]
     pub fn wait(mut self) -> B {
+        let _observation = self.actor.observe("wait", 0);
         self.actor.flush();
         let outcome = match &self.awaited {
             Awaited::Nothing => Outcome::default(),
@@ -140,13 +142,16 @@ impl<'scope, B> Request<'scope, B> {
     }
 
     /// Waits for all the calls, and returns what each hands back. Not collective.
+    #[track_caller]
     pub fn wait_all(requests: impl IntoIterator<Item = Self>) -> Vec<B> {
         // An iterator that starts the calls must start them all before we wait for any.
         let mut requests = Vec::from_iter(requests).into_iter();
         let mut outputs = Vec::with_capacity(requests.len());
+        let Some(waiter) = requests.as_slice().first().map(|first| first.actor) else { return outputs };
+        let _observation = waiter.observe("wait", 0);
         while let Some(first) = requests.as_slice().first() {
             let (actor, Awaited::Message(pending)) = (first.actor, &first.awaited) else {
-                outputs.extend(requests.next().map(Self::wait));
+                outputs.push(requests.next().expect("it is the first").wait());
                 continue;
             };
             // One pass through the mailbox collects all that have finished in a row.
@@ -166,21 +171,24 @@ impl<'scope, B> Request<'scope, B> {
     }
 
     /// Takes out one request that has finished, if any has, and returns its index too. Not collective.
+    #[track_caller]
     pub fn test_any(requests: &mut [Option<Self>]) -> Option<(usize, B)> {
         let actor = requests.iter().flatten().next()?.actor;
-        actor.test(|| Self::first_finished(requests).is_some()).then(|| Self::wait_any(requests))?
+        if actor.test(|| Self::first_finished(requests).is_some()) { Self::wait_any(requests) } else { None }
     }
 
     /// As [`Self::test_any`], but waits for one. `None` if no request is left. Not collective.
     ///
     /// # Panics
     /// If the requests are not all one image's.
+    #[track_caller]
     pub fn wait_any(requests: &mut [Option<Self>]) -> Option<(usize, B)> {
         let first = requests.iter().flatten().next()?;
         assert!(
             requests.iter().flatten().all(|other| other.actor == first.actor),
             "requests of several images"
         );
+        let _observation = first.actor.observe("wait", 0);
         let what = fmt::from_fn(|f| match &first.awaited {
             Awaited::Nothing => Ok(()),
             Awaited::Call(call) => write!(f, "wait_any, first for {}", call.1),

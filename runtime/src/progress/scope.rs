@@ -44,12 +44,14 @@ impl Started<'_> {
 }
 
 impl Actor {
+    #[track_caller]
     pub fn scope<'env, R>(&'env self, body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R) -> R {
         self.check_not_in_handler();
         let started = Started { actor: self, latest: Mutex::default(), has_messages: AtomicBool::new(false) };
         let scope = Scope { started, invariant: PhantomData };
         let guard = Unwinding(&scope.started);
         let result = body(&scope);
+        let _observation = self.observe("end of scope", 0);
         scope.started.finish();
         std::mem::forget(guard);
         result

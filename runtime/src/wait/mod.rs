@@ -3,10 +3,12 @@
 mod bells;
 mod panics;
 mod poison;
+mod stopwatch;
 
 pub(crate) use bells::{Bells, Sleeper};
 pub(crate) use panics::{Crew, as_image, unwinding_cause};
 pub(crate) use poison::Poison;
+pub(crate) use stopwatch::time_waited;
 
 use crate::error::Error;
 use crate::sync::yield_now;
@@ -57,6 +59,8 @@ pub(crate) struct Waiters {
     pub crowded: bool,
     /// Whether no other node competes for this host's cores.
     has_host_alone: bool,
+    /// Whether waits count towards [`time_waited`].
+    pub are_timed: bool,
     spins: u32,
     yields: u32,
 }
@@ -68,7 +72,15 @@ impl Waiters {
             (_, true) => (0, (YIELDS_PER_NODE / 4 / images).clamp(8, 1000)),
             (_, false) => (SPINS, (YIELDS_PER_NODE / images).clamp(8, 2000)),
         };
-        Self { bells: Bells::new(images), poison, crowded, has_host_alone, spins, yields: yields as u32 }
+        Self {
+            bells: Bells::new(images),
+            poison,
+            crowded,
+            has_host_alone,
+            are_timed: false,
+            spins,
+            yields: yields as u32,
+        }
     }
 
     /// The one wait: repeats `attempt` for `image`, spinning, then yielding, then asleep.
@@ -91,6 +103,7 @@ impl Waiters {
             }
             self.poison.check();
             failures += 1;
+            let pause = self.are_timed.then(stopwatch::start_pause);
             if failures <= self.spins && !SHARES_CORE.get() {
                 progress(Effort::Glance);
                 if failures > EAGER_SPINS {
@@ -99,6 +112,7 @@ impl Waiters {
             } else {
                 progress(self.back_off(image, what, &mut failures, &mut nap));
             }
+            pause.into_iter().for_each(stopwatch::end_pause);
         }
     }
 

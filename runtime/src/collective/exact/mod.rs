@@ -184,6 +184,6 @@ impl<'scope> Nonblocking<'_, 'scope, '_> {
             total[0] = subtotal.rounded();
         };
         // SAFETY: it holds only numbers and the total, whose last use it is.
-        unsafe { Request::with_value(self.scope.actor(), self.in_turn(call, run), loaned) }
+        unsafe { Request::with_value(self.scope.actor(), self.in_turn(call, 0, run), loaned) }
     }
 }

@@ -7,6 +7,7 @@
 use super::bundle::{self, Bundle, bundle_len};
 use super::transfer::{List, Sink, Transfer};
 use crate::collective::crossing::{Crossing, pairs};
+use crate::collective::methods::Method;
 use crate::network::ROUTED_BYTES;
 use crate::node::{Lender, Seat};
 use crate::span::{Source, Target, total_len};
@@ -37,6 +38,7 @@ impl Transfer<'_> {
     /// Returns how many bytes this member got.
     pub async fn across_nodes(&self, seat: &mut Seat, sink: &mut dyn Sink) -> usize {
         let Self { who, pattern, .. } = *self;
+        who.actor.note_method(self.call, Method::Network.name());
         if seat.elect().await {
             let answer = self.trade_bundles(seat).await;
             seat.announce(Source::of(&answer));

@@ -12,7 +12,7 @@ use super::blocks::Pattern;
 use super::operation::{checked_call, framed};
 use crate::call::{Call, Kind};
 use crate::progress::{Actor, Loaned, Request};
-use crate::span::{Source, Target};
+use crate::span::{Source, Target, total_len};
 use crate::team::{Member, Nonblocking, Team, Who};
 use bytemuck::Pod;
 use std::marker::PhantomData;
@@ -84,6 +84,7 @@ impl<'a> Uneven<'a> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn block<T: Pod>(&self, team: &Team, destination: &mut (impl Destination<T> + ?Sized)) -> usize {
         let (actor, call, mut sink) = (&team.actor, &self.call, Typed(destination, PhantomData));
+        let _observation = actor.observe_call(call, || total_len(&self.pieces));
         let bytes = team.in_turn(
             call,
             #[inline(always)]
@@ -134,11 +135,12 @@ impl<'a> Uneven<'a> {
         destination: &'a mut D,
     ) -> Request<'a, &'a mut D> {
         let (call, (loaned, destination)) = (self.call, Loaned::of(std::slice::from_mut(destination)));
+        let bytes = total_len(&self.pieces);
         let run = async move |member: &mut Member| {
             _ = self.run(member, &mut Typed(&mut destination[0], PhantomData)).await
         };
         // SAFETY: the spans move into the future, and it is the last use of the destination, which is `Send`.
-        unsafe { Request::with_value(on.scope.actor(), on.in_turn(call, run), loaned) }
+        unsafe { Request::with_value(on.scope.actor(), on.in_turn(call, bytes, run), loaned) }
     }
 }
 

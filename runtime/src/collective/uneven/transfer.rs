@@ -8,7 +8,7 @@
 use super::bundle::{self, Bundle, bundle_len};
 use crate::call::Call;
 use crate::collective::blocks::Pattern;
-use crate::collective::methods::{posts_move, stream_part};
+use crate::collective::methods::{Method, posts_move, stream_part};
 use crate::node::{Distance, Lender, Loans, Seat};
 use crate::span::{Combine, Source, Target, total_len};
 use crate::team::Who;
@@ -90,6 +90,7 @@ impl<'a> Transfer<'a> {
             end += piece.len();
             room.slice(end - piece.len()..end).copy_from(piece);
         }
+        who.actor.note_method(self.call, Method::Posted.name());
         Poll::Ready(Some(end))
     }
 
@@ -253,7 +254,13 @@ impl<'a> Transfer<'a> {
         let could_stream =
             loans.is_some() && pattern.to.is_none() && stream_part(who, pattern, 0, None).is_some();
         let outcome = Outcome { bytes: total_len(&places), could_stream };
-        if !(could_stream && is_far) {
+        let method = match loans {
+            None => Method::Posted,
+            Some(_) if could_stream && is_far => Method::Streamed(0),
+            Some(_) => Method::Lent,
+        };
+        who.actor.note_method(self.call, method.name());
+        if !matches!(method, Method::Streamed(_)) {
             // Each starts with its own, so that members spread out.
             let first = seat.index().min(pieces.len() - 1);
             (first..pieces.len()).chain(0..first).for_each(|index| places[index].copy_from(pieces[index]));
