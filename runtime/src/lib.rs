@@ -43,13 +43,15 @@ mod observe;
 mod placement;
 mod progress;
 mod semaphore;
+mod share;
 mod span;
 mod split;
 mod sync;
 mod team;
+mod values;
 mod wait;
 
-pub use active::{Active, Context, Handlers, MAX_ACTIVE_BYTES};
+pub use active::{Active, Batch, Context, Handlers, MAX_ACTIVE_BYTES};
 pub use barrier::{BarrierId, Mismatch, Phase};
 pub use bytemuck::{self, Pod};
 pub use call::{Entry, Exit};

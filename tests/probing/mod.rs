@@ -11,7 +11,7 @@ pub static CPUS: LazyLock<[usize; 2]> = LazyLock::new(|| {
     [places[0].cpus[0], places[1].cpus[0]]
 });
 
-/// The command for a line of words. `parweave`, `probe` and `sum` stand for this build's, `mpirun`
+/// The command for a line of words. `parweave` and the examples' names stand for this build's, `mpirun`
 /// for its MPI's, `as-root` for what it takes to make namespaces, and `{a}` and `{b}` for [`CPUS`].
 pub fn command(line: &str) -> Command {
     let parweave = Path::new(env!("CARGO_BIN_EXE_parweave"));
@@ -21,7 +21,9 @@ pub fn command(line: &str) -> Command {
     for word in line.split_whitespace() {
         match word {
             "parweave" => command.arg(parweave),
-            "probe" | "sum" => command.arg(parweave.with_file_name("examples").join(word)),
+            "probe" | "sum" | "heat" | "cg" | "sort" | "bfs" => {
+                command.arg(parweave.with_file_name("examples").join(word))
+            }
             "mpirun" => command.arg(if is_mpich() { "mpirun.mpich" } else { "mpirun.openmpi" }),
             "as-root" if rustix::process::geteuid().is_root() => &mut command,
             "as-root" => command.args(["unshare", "--map-root-user"]),

@@ -1,8 +1,10 @@
 //! Active messages: each runs a handler on its target's state.
 #![allow(unsafe_code)]
 
+mod batch;
 mod handlers;
 
+pub use batch::Batch;
 pub use handlers::Handlers;
 
 use crate::call::{Call, Element, Kind};
