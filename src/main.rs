@@ -1,6 +1,7 @@
 //! The `parweave` command.
 
 mod bench;
+mod help;
 mod launcher;
 mod layout;
 mod supervise;
@@ -10,7 +11,7 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use layout::Layout;
 
@@ -22,6 +23,7 @@ enum Command {
     Run {
         /// The program, and its arguments
         #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+        #[arg(value_hint = clap::ValueHint::CommandWithArguments)]
         command: Vec<OsString>,
         #[command(flatten)]
         layout: Layout,
@@ -37,16 +39,28 @@ enum Command {
         #[command(flatten)]
         layout: Layout,
     },
+    /// Print a script with which a shell completes this command
+    Completions {
+        /// The shell that will read it
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+}
+
+fn command() -> clap::Command {
+    help::with_examples(Command::command(), "")
 }
 
 fn main() -> ExitCode {
-    let outcome = match Command::parse() {
-        Command::Run { command, layout } => {
-            launcher::become_job(&layout, &command, None).map(|never| match never {})
-        }
-        Command::Bench(suite) => run_suite(&suite),
-        Command::Topology { format, layout } => topology::print(&layout, format),
-    };
+    let outcome =
+        match Command::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit()) {
+            Command::Run { command, layout } => {
+                launcher::become_job(&layout, &command, None).map(|never| match never {})
+            }
+            Command::Bench(suite) => run_suite(&suite),
+            Command::Topology { format, layout } => topology::print(&layout, format),
+            Command::Completions { shell } => print_completions(shell),
+        };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
@@ -66,6 +80,13 @@ fn run_suite(suite: &bench::Suite) -> anyhow::Result<()> {
     let program = std::env::current_exe()?.into_os_string();
     let words: Vec<OsString> = std::iter::once(program).chain(std::env::args_os().skip(1)).collect();
     match launcher::become_job(suite.layout(), &words, bench::progress_variable())? {}
+}
+
+fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    // Through a buffer, because the generator panics if a write fails.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut command(), "parweave", &mut script);
+    Ok(io::stdout().write_all(&script)?)
 }
 
 /// A reader such as `head` has seen enough.

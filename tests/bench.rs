@@ -382,3 +382,36 @@ fn bad_arguments_are_refused_once_before_any_launch() {
         assert_eq!((status, stderr.matches(complaint).count()), (Some(2), 1), "{arguments}: {stderr}");
     }
 }
+
+#[test]
+fn a_plot_has_a_mark_for_each_time_and_words_that_are_text() {
+    let file = format!("{}/plot-<&>-{}.svg", env!("CARGO_TARGET_TMPDIR"), std::process::id());
+    let nodes = if cfg!(feature = "mpi") { "--nodes 2 --threads-per-node 1" } else { "--threads-per-node 2" };
+    // The marks include one for each line in a legend.
+    for (suite, marks, words) in [
+        (&*format!("yardstick barrier gather --max-bytes 64 {nodes}"), 2 + 1, ["barrier (0 B)", "64 B"]),
+        ("collect -m 4:16 -i 2 --threads-per-node 2", 3 * (3 + 1), ["slowest image", "8 B"]),
+        ("collectives --sections E --max-bytes 4 --calls 1", 2 * 7 * 2, ["E my/my, overlapped", "scatter"]),
+        ("multisend windows --threads 1 --max-bytes 8 --threads-per-node 2", 2, ["windows", "1 thread"]),
+    ] {
+        let outcome = Outcome::of(command(suite).args(["--plot", &file]));
+        assert_eq!(outcome.status, Some(0), "{outcome:#?}");
+        let svg = std::fs::read_to_string(&file).unwrap();
+        std::fs::remove_file(&file).unwrap();
+        assert_eq!(svg.matches("<circle").count(), marks, "{suite}");
+        assert!(words.iter().all(|word| svg.contains(&format!("\n{word}\n</text>"))), "{suite}\n{svg}");
+    }
+}
+
+#[test]
+fn a_plot_that_cannot_be_made_is_refused_with_the_cause() {
+    run("collect --plot times.png").assert_refused(&["times.png", "must end in .svg"]);
+    run("barrier --plot times.svg").assert_refused(&["barriers have no size"]);
+    let unwritable = run("collect --plot /nonexistent/times.svg");
+    unwritable.assert_refused(&["cannot write the plot to /nonexistent/times.svg", "No such file"]);
+    assert_eq!(unwritable.stdout, "");
+
+    let file = format!("{}/no-plot.svg", env!("CARGO_TARGET_TMPDIR"));
+    Outcome::of(command("yardstick barrier --plot").arg(&file)).assert_refused(&["nothing to plot"]);
+    assert!(!std::path::Path::new(&file).exists());
+}

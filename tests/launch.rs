@@ -178,3 +178,20 @@ mod several_nodes {
         assert_signal_ends_job(Signal::KILL, |_, nodes| nodes[1]);
     }
 }
+
+#[test]
+fn bash_completes_suites_flags_and_values() {
+    let script = run("parweave completions bash").stdout;
+    for (typed, completed) in [
+        ("bench yard", "yardstick"),
+        ("run --show-p", "--show-placement"),
+        ("bench collect --format j", "json"),
+    ] {
+        let complete = format!(
+            "COMP_WORDS=(parweave {typed}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+            _parweave parweave ${{COMP_WORDS[-1]}} ${{COMP_WORDS[-2]}}; echo ${{COMPREPLY[*]}}"
+        );
+        let outcome = Outcome::of(command("bash -c").arg(format!("{script}\n{complete}")));
+        assert_eq!(outcome.stdout.trim(), completed, "{outcome:#?}");
+    }
+}

@@ -184,3 +184,37 @@ fn the_wrapper_reads_slurms_runs_of_tasks() {
     let second_of_five = "SLURM_STEP_TASKS_PER_NODE=5(x3),2 SLURM_NODEID=2 SLURM_LOCALID=1";
     assert_eq!(mask(second_of_five), CPUS[0].to_string());
 }
+
+#[test]
+fn show_placement_agrees_with_what_the_program_finds() {
+    let mut lines = vec![
+        "parweave run --show-placement --pin {b},{a} probe",
+        "parweave run --show-placement --cores-per-image 2 probe",
+        "env PARWEAVE_SHOW_PLACEMENT=1 taskset -c {b} probe",
+    ];
+    if cfg!(feature = "mpi") {
+        lines.push("parweave run --show-placement --threads-per-node 1,2 probe");
+    }
+    let mut commands = Vec::from_iter(lines.into_iter().map(command));
+    // This job is planned for another machine and pins nothing, so the plan would be the wrong answer.
+    commands.push(command("parweave run --show-placement --threads-per-node 3 probe"));
+    commands.last_mut().unwrap().env("HWLOC_SYNTHETIC", "core:8 pu:1");
+    for mut command in commands {
+        let outcome = Outcome::of(&mut command);
+        let (mut node, mut shown) = ("", String::new());
+        for line in outcome.stderr.lines() {
+            match line.split([' ', ':', ',']).filter(|word| !word.is_empty()).collect::<Vec<_>>()[..] {
+                ["parweave", "node", number, "is", "process", ..] => node = number,
+                ["image", rank, "thread", _, "on", "CPU", cpu, ..] => {
+                    let allowed = line.split_once("allowed ").unwrap().1;
+                    assert!(allowed.split([',', '-']).any(|listed| listed == cpu), "{line}");
+                    shown += &format!("image {rank} node {node} cpus {allowed}\n");
+                }
+                _ => {}
+            }
+        }
+        let found = outcome.images();
+        assert_eq!(Outcome { stdout: shown, ..outcome }.images(), found, "{command:?}");
+    }
+    assert_eq!(run("probe").stderr, "");
+}

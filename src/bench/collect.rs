@@ -111,6 +111,11 @@ impl Benchmark for Collect {
             harness.report.begin_step(&size);
             let timing = self.measure(harness, bytes)?;
             harness.report.record(&timing);
+            for (line, us) in
+                [("slowest image", timing.max_us), ("mean", timing.mean_us), ("fastest image", timing.min_us)]
+            {
+                harness.report.point(format_args!("pieces {pieces}"), line, bytes, us * 1e3);
+            }
             let [mean, min, max] =
                 [timing.mean_us, timing.min_us, timing.max_us].map(|us| format!("{us:.3}"));
             harness.report.table_line(self.row([&size, &mean, &min, &max, &timing.iterations.to_string()]));

@@ -90,6 +90,15 @@ pub(super) const SETTINGS: &[Setting] = &[
         show: |config| config.flat.to_string(),
     },
     Setting {
+        flag: "show-placement",
+        variable: "PARWEAVE_SHOW_PLACEMENT",
+        value_name: None,
+        help: "At the start, print where each image runs, as the kernel reports it",
+        agreement: Agreement::Value,
+        read: |config, text| values::read_switch(text).map(|on| config.show_placement = on),
+        show: |config| config.show_placement.to_string(),
+    },
+    Setting {
         flag: "profile",
         variable: "PARWEAVE_PROFILE",
         value_name: None,

@@ -44,6 +44,7 @@ pub struct Config {
     pub(crate) stall_timeout: Option<Duration>,
     pub(crate) stack_size: usize,
     pub(crate) flat: bool,
+    pub(crate) show_placement: bool,
     pub(crate) profile: bool,
     pub(crate) trace: Option<PathBuf>,
 }
@@ -58,6 +59,7 @@ impl Default for Config {
             stall_timeout: None,
             stack_size: 8 << 20,
             flat: false,
+            show_placement: false,
             profile: false,
             trace: None,
         }
@@ -135,6 +137,12 @@ impl Config {
     #[must_use]
     pub fn flat(self, flat: bool) -> Self {
         Self { flat, ..self }
+    }
+
+    /// Makes each node print where its images run, as the kernel reports it. Not collective.
+    #[must_use]
+    pub fn show_placement(self, show_placement: bool) -> Self {
+        Self { show_placement, ..self }
     }
 
     /// Prints where the job's time went, at its end. Not collective.

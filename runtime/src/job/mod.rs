@@ -9,6 +9,7 @@ mod report;
 mod startup;
 mod supervisor;
 mod threads;
+mod whereabouts;
 
 use crate::call::{Call, Kind};
 use crate::collective::{NO_OPERATOR, Operation};
@@ -111,6 +112,7 @@ struct Job {
     running: AtomicUsize,
     helper_stops: AtomicBool,
     pin_failed: Once,
+    whereabouts: Option<whereabouts::Whereabouts>,
 }
 
 impl Job {
@@ -139,6 +141,7 @@ impl Job {
             running: AtomicUsize::new(0),
             helper_stops: AtomicBool::new(false),
             pin_failed: Once::new(),
+            whereabouts: config.show_placement.then(Default::default),
         })
     }
 
@@ -157,6 +160,7 @@ impl Job {
                 node_team: memberships.join(node_team, index, farewell, || own.collect()),
                 plan: self.plan.clone(),
             };
+            self.whereabouts.iter().for_each(|whereabouts| whereabouts.add(&image));
             body(&image);
             let returning = actor.observe_call(&farewell, || 0);
             memberships.leave_all(&farewell);

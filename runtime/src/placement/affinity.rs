@@ -20,7 +20,7 @@ thread_local! {
 }
 
 /// The mask of a process's main thread, or of the calling thread.
-pub(super) fn mask_of(process: Option<Pid>) -> io::Result<Vec<usize>> {
+pub(crate) fn mask_of(process: Option<Pid>) -> io::Result<Vec<usize>> {
     // The kernel refuses a `CpuSet` if the host could have more CPUs than that holds, as some virtual ones could.
     let mut set = [0u64; 8192 / 64];
     // SAFETY: the buffer has the stated size.

@@ -19,6 +19,7 @@ mod discover;
 #[path = "discover_flat.rs"]
 mod discover;
 
+pub(crate) use affinity::mask_of;
 pub(crate) use allowance::Allowance;
 pub use plan::{Place, preview_placement};
 pub(crate) use plan::{Plan, plan};

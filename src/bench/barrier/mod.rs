@@ -13,6 +13,7 @@ use super::straggler;
 use super::units::{format_count, microseconds_each, parse_count, parse_count_up_to, round_to};
 
 #[derive(clap::Args)]
+#[command(mut_arg("plot", |plot| plot.hide(true).value_parser(refuse_plot)))]
 pub struct Barrier {
     /// Timed barriers of each kind
     #[arg(long, value_name = "N", default_value_t = 10_000)]
@@ -38,6 +39,10 @@ pub struct Barrier {
     /// For each kind, how often this node's images have arrived at a warm-up barrier.
     #[arg(skip)]
     arrivals: [AtomicUsize; Kind::ALL.len()],
+}
+
+fn refuse_plot(_: &str) -> Result<std::path::PathBuf, &'static str> {
+    Err("barriers have no size to draw their time against")
 }
 
 #[derive(Clone, Copy)]

@@ -178,6 +178,11 @@ fn run_section(
                 serial_us: times.map(|times| times.serial_us),
                 overlapped_us: times.map(|times| times.overlapped_us),
             });
+            for (way, us) in
+                times.iter().flat_map(|t| [("serial", t.serial_us), ("overlapped", t.overlapped_us)])
+            {
+                harness.report.point(format_args!("{section}, {way}"), operation.name(), bytes, us * 1e3);
+            }
             row.extend(times);
         }
         if !row.is_empty() {

@@ -2,11 +2,13 @@
 
 mod batches;
 mod memory;
+mod plot;
 mod progress;
 mod report;
 mod thread_barrier;
 mod threads;
 
+use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
@@ -28,6 +30,10 @@ pub struct Options {
     /// How to print the results
     #[arg(long, value_enum, default_value_t = Format::Table)]
     format: Format,
+
+    /// Also draw time against size, in this file on image 0's host
+    #[arg(long, value_name = "FILE.svg", value_parser = plot::parse_file, value_hint = clap::ValueHint::FilePath)]
+    plot: Option<PathBuf>,
 
     #[command(flatten)]
     pub layout: Layout,
@@ -52,8 +58,8 @@ struct Stopped;
 pub fn run(benchmark: &dyn Benchmark) -> Result<()> {
     let options = benchmark.options();
     let outcomes = options.layout.config.run(|image| {
-        let mut harness = Harness::new(image, benchmark.name(), options.format);
-        let outcome = benchmark.run(&mut harness);
+        let mut harness = Harness { image, report: Report::new(image, benchmark.name(), options.format) };
+        let outcome = harness.begin(benchmark).and_then(|()| benchmark.run(&mut harness));
         let printed = harness.report.finish(outcome.is_ok());
         match outcome.and(printed) {
             // The launcher fails the job if any node fails; the bystanders need not all say so.
@@ -70,12 +76,18 @@ pub struct Harness<'a> {
     pub report: Report,
 }
 
-impl<'a> Harness<'a> {
-    fn new(image: &'a Image, suite: &'static str, format: Format) -> Self {
-        let mut report = Report::new(image, suite, format);
-        let (images, nodes) = (format_count(image.size(), "image"), format_count(image.nodes(), "node"));
-        report.table_line(format_args!("{suite}: {images} on {nodes}"));
-        Self { image, report }
+impl Harness<'_> {
+    /// Prints the title, and starts the plot if one is wanted. Collective.
+    fn begin(&mut self, benchmark: &dyn Benchmark) -> Result<()> {
+        let (images, nodes) =
+            (format_count(self.image.size(), "image"), format_count(self.image.nodes(), "node"));
+        let title = format!("{}: {images} on {nodes}", benchmark.name());
+        if let Some(file) = &benchmark.options().plot {
+            let plot = (self.image.rank() == 0).then(|| plot::Plot::new(file, title.clone()));
+            self.report.plot = self.agree(plot.transpose())?;
+        }
+        self.report.table_line(title);
+        Ok(())
     }
 
     /// Fails on every image if `outcome` is a failure on any, so that none is left waiting. Collective.

@@ -9,6 +9,7 @@ use parweave::Image;
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 
+use super::plot::Plot;
 use super::progress;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -40,6 +41,7 @@ struct Document {
 
 pub struct Report {
     sink: Sink,
+    pub(super) plot: Option<Plot>,
     bar: ProgressBar,
     steps_begun: u64,
     /// Kept until all images can stop together.
@@ -55,7 +57,7 @@ impl Report {
             Format::Csv => Sink::Csv { has_header: false },
             Format::Json => Sink::Json(Document { suite, nodes, images, passed: false, results: Vec::new() }),
         };
-        Self { sink, bar: ProgressBar::hidden(), steps_begun: 0, error: None }
+        Self { sink, plot: None, bar: ProgressBar::hidden(), steps_begun: 0, error: None }
     }
 
     /// Shows a new progress bar, for work that is divided by `steps` calls of [`Self::begin_step`].
@@ -96,6 +98,13 @@ impl Report {
         }
     }
 
+    /// Adds a point to a line in a panel of the plot, if there is a plot.
+    pub fn point(&mut self, panel: impl Display, line: impl Display, bytes: usize, ns: f64) {
+        if let Some(plot) = &mut self.plot {
+            plot.add(panel.to_string(), line.to_string(), bytes, ns);
+        }
+    }
+
     /// Tells the user, on standard error, that the run differs from what was asked for.
     pub fn warn(&self, message: impl Display) {
         if !matches!(self.sink, Sink::Silent) {
@@ -114,7 +123,8 @@ impl Report {
             let text = serde_json::to_string_pretty(document)? + "\n";
             self.print(text.as_bytes());
         }
-        self.take_error()
+        self.take_error()?;
+        self.plot.filter(|_| passed).map_or(Ok(()), |plot| plot.write())
     }
 
     fn print(&mut self, text: &[u8]) {

@@ -32,6 +32,7 @@ impl Rates {
         let report = &mut harness.report;
         for &Column { threads, ref message_ns } in columns {
             for (&bytes, &ns) in sizes.iter().zip(message_ns) {
+                report.point(variant, format_count(threads, "thread"), bytes, ns);
                 let messages_per_second = round_to(per_second(ns), 1);
                 report.record(&Timing { variant, threads, bytes, ns: round_to(ns, 1), messages_per_second });
             }

@@ -156,6 +156,7 @@ impl Semaphores {
             mib_per_second: (message.content() == Content::Data).then(|| round_to(mib / mean_seconds, 3)),
         };
         harness.report.record(&timing);
+        harness.report.point(timing.traffic, timing.method, timing.bytes, mean_seconds * 1e9);
         harness.report.table_line(table_line(timing.cells()));
         Ok(())
     }

@@ -87,6 +87,7 @@ impl Benchmark for Yardstick {
             harness.report.begin_step(format_args!("{name} {size}"));
             let ns = harness.agree((case.time)(&mut work, bytes))?;
             harness.agree((case.check)(&mut work, bytes))?;
+            harness.report.point("median of the batches", name, bytes, ns);
             harness.report.record(&Timing { case: name, bytes, ns: round_to(ns, 1) });
             harness.report.table_line(format_args!("{name:16} {size:>8} {ns:12.1}"));
         }

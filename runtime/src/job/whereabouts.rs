@@ -1,0 +1,44 @@
+//! `--show-placement`: where a node's images run, as the kernel tells their own threads.
+#![allow(unsafe_code)]
+
+use crate::config::Pin;
+use crate::error::say;
+use crate::image::Image;
+use crate::placement::mask_of;
+use crate::sync::Mutex;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+
+/// The lines of the images that have started, by rank.
+#[derive(Default)]
+pub(super) struct Whereabouts(Mutex<BTreeMap<usize, String>>);
+
+impl Whereabouts {
+    /// The last image of a node to call this prints for all. Nobody waits, and a profile sees no call.
+    pub fn add(&self, image: &Image) {
+        let place = describe().unwrap_or_else(|error| format!("the kernel does not say: {error}"));
+        let mut lines = self.0.lock();
+        lines.insert(image.rank(), format!("\n  image {}: {place}", image.rank()));
+        if lines.len() == image.node_team().size() {
+            let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or("this host".into());
+            let (node, process, images) =
+                (image.node(), std::process::id(), String::from_iter(lines.values().cloned()));
+            say(&format_args!("node {node} is process {process} on {}{images}", host.trim()));
+        }
+    }
+}
+
+/// The calling thread's place, and the CPUs that it and the rest of its pool are allowed.
+fn describe() -> io::Result<String> {
+    let (mut cpu, mut numa) = (0u32, 0u32);
+    // SAFETY: the kernel writes one `u32` through each pointer, and ignores the third argument.
+    if unsafe { libc::syscall(libc::SYS_getcpu, &raw mut cpu, &raw mut numa, 0usize) } != 0 {
+        return Err(io::Error::last_os_error());
+    }
+    let mut allowed = BTreeSet::new();
+    for mask in rayon::broadcast(|_| mask_of(None)) {
+        allowed.extend(mask?);
+    }
+    let (thread, allowed) = (rustix::thread::gettid().as_raw_nonzero(), Pin::Cpus(Vec::from_iter(allowed)));
+    Ok(format!("thread {thread}, on CPU {cpu} in NUMA domain {numa}, allowed {allowed}"))
+}
