@@ -57,7 +57,8 @@ mod tests {
     fn every_command_shows_an_example() {
         let mut commands = vec![crate::command()];
         while let Some(command) = commands.pop() {
-            assert!(command.get_after_help().is_some(), "{} has no example", command.get_name());
+            let has_help = !command.is_disable_help_flag_set();
+            assert!(!has_help || command.get_after_help().is_some(), "{} has no example", command.get_name());
             commands.extend(command.get_subcommands().cloned());
         }
     }

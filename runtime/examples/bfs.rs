@@ -62,20 +62,20 @@ fn main() -> Result<(), parweave::Error> {
             image.serve(&mut search, Handlers::new().on_batched(visit), |active| {
                 loop {
                     active.batched(|batch| {
-                        for u in frontier.drain(..) {
+                        for &u in &frontier {
                             neighbours(u as usize)
                                 .iter()
                                 .for_each(|v| batch.send((v % size) as usize, v / size));
                         }
                     });
-                    image.quiesce();
-                    active.with_state(|search| {
-                        std::mem::swap(&mut frontier, &mut search.found);
-                        search.depth += 1;
-                    });
                     if world.reduce_all_value(frontier.len(), Sum) == 0 {
                         break;
                     }
+                    image.quiesce();
+                    active.with_state(|search| {
+                        frontier = std::mem::take(&mut search.found);
+                        search.depth += 1;
+                    });
                 }
             });
         }

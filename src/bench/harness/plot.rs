@@ -151,8 +151,8 @@ fn draw_panel(
 
     for (index, (name, points)) in lines.iter().enumerate() {
         let colour = COLOURS[index % COLOURS.len()];
-        let (stroke, mark) =
-            (colour.stroke_width(2), [colour.filled(), colour.into()][index / COLOURS.len() % 2]);
+        let marks = [(4, colour.filled()), (4, colour.into()), (7, colour.into())];
+        let (stroke, (radius, mark)) = (colour.stroke_width(2), marks[index / COLOURS.len() % marks.len()]);
         let row = 50 + 20 * index as i32;
         legend.draw(&PathElement::new([(0, row), (28, row)], stroke))?;
         let label = if let [(0, ns)] = points[..] {
@@ -161,8 +161,8 @@ fn draw_panel(
         } else {
             let places = points.iter().map(|&(bytes, ns)| ((bytes as f64).log2(), ns.log10()));
             chart.draw_series(LineSeries::new(places.clone(), stroke))?;
-            chart.draw_series(places.map(|place| Circle::new(place, 4, mark)))?;
-            legend.draw(&Circle::new((14, row), 4, mark))?;
+            chart.draw_series(places.map(|place| Circle::new(place, radius, mark)))?;
+            legend.draw(&Circle::new((14, row), radius, mark))?;
             name.clone()
         };
         legend.draw_text(&label, &(FONT, 16).into(), (36, row - 6))?;
