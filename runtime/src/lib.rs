@@ -27,6 +27,7 @@ mod call;
 mod collective;
 mod config;
 mod envelope;
+mod erased;
 mod error;
 mod grid;
 mod image;
@@ -78,5 +79,7 @@ pub use team::{Messenger, Nonblocking, Team};
 /// For interfaces to other languages: names their calls in errors and profiles.
 #[doc(hidden)]
 pub mod foreign {
+    pub use crate::erased::reduce_all;
     pub use crate::line::{set_caller, set_namer};
+    pub use crate::memory::{Change, Delegate, Segment};
 }

@@ -213,7 +213,7 @@ impl<'a> Supervisor<'a> {
             say(cause);
             // Aborting at once can make the launcher drop the message.
             thread::sleep(Duration::from_millis(100));
-            Fabric::abort();
+            Fabric::abort(1);
         }
         self.runtime.waiters.bells.ring_all();
         let (mut left, mut since) = (usize::MAX, Instant::now());

@@ -5,7 +5,7 @@ use super::window::{Owner, Window};
 use crate::call::Site;
 use crate::network::{Remote, ReplyTo, UpdateHead};
 use crate::node::{Arithmetic, Update};
-use crate::progress::{Actor, BLOCKING, Query};
+use crate::progress::{Actor, BLOCKING, Pending, Query};
 use crate::span::{Source, Target};
 use bytemuck::Pod;
 use std::marker::PhantomData;
@@ -75,8 +75,9 @@ pub enum Compare {
 }
 
 impl Compare {
+    /// Whether `element` stands so to `value`. Not collective.
     #[inline(always)]
-    fn holds<T: PartialOrd>(self, element: T, value: T) -> bool {
+    pub fn holds<T: PartialOrd>(self, element: T, value: T) -> bool {
         match self {
             Self::Equal => element == value,
             Self::NotEqual => element != value,
@@ -88,20 +89,23 @@ impl Compare {
     }
 }
 
+impl<E: Pod> Window<'_, E> {
+    /// The `T` that starts at the element `index`, and covers one or more whole elements.
+    #[track_caller]
+    #[inline(always)]
+    pub(super) fn word<T>(&self, rank: usize, index: usize) -> Atomic<'_, T> {
+        let owner = self.owner(&Site::of("atomic"), rank, index.checked_add(size_of::<T>() / size_of::<E>()));
+        let (actor, offset) = (&self.messenger.actor, index * size_of::<E>());
+        Atomic { actor, array: self.id, rank, owner, offset, window: PhantomData }
+    }
+}
+
 impl<T: Number> Window<'_, T> {
     /// One element of the piece of `rank`, for atomic operations. Not collective.
     #[track_caller]
     #[inline(always)]
     pub fn atomic(&self, rank: usize, index: usize) -> Atomic<'_, T> {
-        let owner = self.owner(&Site::of("atomic"), rank, index.checked_add(1));
-        Atomic {
-            actor: &self.messenger.actor,
-            array: self.id,
-            rank,
-            owner,
-            offset: index * size_of::<T>(),
-            window: PhantomData,
-        }
+        self.word(rank, index)
     }
 
     /// A function that reads an element of this image's piece, and panics for an index out of range.
@@ -197,7 +201,7 @@ impl<T: Number> Atomic<'_, T> {
             Owner::Remote(to) => self.apply_remote(to, update, operands, fetches),
             Owner::Local(piece, image) => {
                 let old = piece
-                    .update(self.offset, update, T::ARITHMETIC, operands)
+                    .update(self.offset, size_of::<T>(), update, T::ARITHMETIC, operands)
                     .expect("the index has been checked");
                 if update != Update::Load {
                     self.actor.waiters().bells.ring(&[image]);
@@ -208,27 +212,50 @@ impl<T: Number> Atomic<'_, T> {
     }
 
     #[track_caller]
-    fn apply_remote(&self, to: Remote, update: Update, [operand, expected]: [u64; 2], fetches: bool) -> u64 {
-        let (what, actor, mut old) = (Site::of("atomic"), self.actor, [0]);
-        let (array, offset, arithmetic) = (self.array, self.offset as u64, T::ARITHMETIC);
-        let head = UpdateHead { array, offset, operand, to: to.rank as u32, update, arithmetic, padding: 0 };
-        if !fetches {
-            actor.access(&what, to, (&head, &[]), None, 0);
-            return 0;
-        }
-        let query = Query::untagged(&"atomic on", self.rank);
+    fn apply_remote(&self, to: Remote, update: Update, operands: [u64; 2], fetches: bool) -> u64 {
+        let mut old = [T::zeroed()];
         // SAFETY: the request finishes before `old` is read.
-        let (pending, request) = unsafe { actor.start_fetch(&query, Target::of_mut(&mut old), BLOCKING) };
+        let pending = unsafe { self.send(to, update, operands, fetches.then(|| Target::of_mut(&mut old))) };
+        if let Some(pending) = pending {
+            self.actor.finish(&pending, 0);
+        }
+        old[0].to_word()
+    }
+
+    /// Starts an update whose result goes to `old`. `None` if it has finished already.
+    ///
+    /// # Safety
+    /// Nothing else uses `old` until it has finished.
+    #[track_caller]
+    #[inline(always)]
+    pub(super) unsafe fn start(&self, update: Update, operands: [T; 2], old: Option<Target<'_>>) -> Option<Pending> {
+        let operands = operands.map(T::to_word);
+        if let Owner::Remote(to) = self.owner {
+            // SAFETY: passed on to the caller.
+            return unsafe { self.send(to, update, operands, old) };
+        }
+        let held = [self.apply(update, operands, true)];
+        // SAFETY: the caller's buffer is as long as an element.
+        old.inspect(|old| unsafe { old.slice(0..size_of::<T>()).start().cast::<[T; 1]>().write_unaligned(held) });
+        None
+    }
+
+    /// # Safety
+    /// As for [`Self::start`].
+    #[track_caller]
+    unsafe fn send(&self, to: Remote, update: Update, [operand, expected]: [u64; 2], old: Option<Target<'_>>) -> Option<Pending> {
+        let (what, actor, width) = (Site::of("atomic"), self.actor, size_of::<T>() as u16);
+        let (array, offset, arithmetic) = (self.array, self.offset as u64, T::ARITHMETIC);
+        let head = UpdateHead { array, offset, operand, to: to.rank as u32, update, arithmetic, width };
+        let Some(old) = old else {
+            actor.access(&what, to, (&head, &[]), None, 0);
+            return None;
+        };
+        // SAFETY: passed on to the caller.
+        let (pending, request) = unsafe { actor.start_fetch(&Query::untagged(&"atomic on", self.rank), old, BLOCKING) };
         let reply_to = [ReplyTo { rank: actor.rank() as u64, request, offset: 0 }];
-        actor.access(
-            &what,
-            to,
-            (&head, &[Source::of(&reply_to), Source::of(&[expected])]),
-            None,
-            size_of::<u64>(),
-        );
-        actor.finish(&pending, 0);
-        old[0]
+        actor.access(&what, to, (&head, &[Source::of(&reply_to), Source::of(&[expected])]), None, size_of::<T>());
+        Some(pending)
     }
 }
 

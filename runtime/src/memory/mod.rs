@@ -4,12 +4,16 @@
 #![allow(unsafe_code)]
 
 mod atomic;
+mod delegate;
 mod room;
+mod segment;
 mod transfer;
 mod window;
 
 pub use atomic::{Atomic, Compare, Integer, Number};
+pub use delegate::Delegate;
 pub use room::available_memory;
+pub use segment::{Change, Segment};
 pub use transfer::At;
 pub use window::Window;
 
@@ -94,12 +98,7 @@ impl Team {
         if !alignment.is_power_of_two() {
             self.actor.misuse(&call, format_args!("the alignment {alignment} is not a power of two"));
         }
-        let number = self.own.arrays_made.replace(self.own.arrays_made.get() + 1);
-        let id = mix(mix(0, self.roster.id), number as u64);
-        runtime.exposed.is_used.store(true, Relaxed);
-        Operation::of(&team, call).block(&team, NO_OPERATOR.as_ref());
-        let mut lens = vec![0; self.size()];
-        team.gather_all(&[len], &mut lens);
+        let (number, id, lens) = team.announce(call, len);
 
         // The first member of a node decides for it, before any has touched memory.
         let plan = || team.plan(&lens, size_of::<T>()).map(Arc::new);
@@ -126,6 +125,17 @@ impl Team {
                 Err(OutOfMemory { rank: first_failed[0] })
             }
         }
+    }
+
+    /// Starts making an array. Returns its number in the team, its id, and every member's `len`.
+    #[track_caller]
+    fn announce(&self, call: Call, len: usize) -> (usize, u64, Vec<usize>) {
+        let number = self.own.arrays_made.replace(self.own.arrays_made.get() + 1);
+        self.actor.runtime.exposed.is_used.store(true, Relaxed);
+        Operation::of(self, call).block(self, NO_OPERATOR.as_ref());
+        let mut lens = vec![0; self.size()];
+        self.gather_all(&[len], &mut lens);
+        (number, mix(mix(0, self.roster.id), number as u64), lens)
     }
 
     /// Whether this node's members share no cache. Collective, and part of `call`.

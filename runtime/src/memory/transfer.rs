@@ -43,35 +43,48 @@ impl<'a, I: AsRef<[usize]> + ?Sized> From<&'a I> for At<'a> {
     }
 }
 
-impl<'a> At<'a> {
+/// An [`At`] in which each strided index starts a `group` of consecutive elements.
+#[derive(Clone, Copy)]
+pub(super) struct Reach<'a> {
+    pub at: At<'a>,
+    pub group: usize,
+}
+
+impl<'a> Reach<'a> {
+    #[inline(always)]
+    pub fn of(at: impl Into<At<'a>>) -> Self {
+        Self { at: at.into(), group: 1 }
+    }
+
     #[inline(always)]
     fn index(self, nth: usize) -> usize {
-        match self {
-            Self::Offset(start) => start + nth,
-            Self::Strided { start, stride } => start + nth * stride,
-            Self::Indices(indices) => indices[nth],
+        match self.at {
+            At::Offset(start) => start + nth,
+            At::Strided { start, stride } => start + nth * stride,
+            At::Indices(indices) => indices[nth],
         }
     }
 
     /// One past the highest of `count` indices, unless that overflows.
     #[inline(always)]
     fn end(self, count: usize) -> Option<usize> {
-        match self {
-            Self::Offset(start) => start.checked_add(count),
+        match self.at {
+            At::Offset(start) => start.checked_add(count),
             _ if count == 0 => Some(0),
-            Self::Strided { start, stride } => {
-                start.checked_add(stride.checked_mul(count - 1)?)?.checked_add(1)
+            At::Strided { start, stride } => {
+                start.checked_add(stride.checked_mul(count / self.group - 1)?)?.checked_add(self.group)
             }
-            Self::Indices(indices) => indices.iter().max()?.checked_add(1),
+            At::Indices(indices) => indices.iter().max()?.checked_add(1),
         }
     }
 
     /// Calls `copy` with each run: its offset in the piece, and its bytes in the buffer.
     #[inline(always)]
     fn for_each_run(self, count: usize, size: usize, mut copy: impl FnMut(usize, Range<usize>)) {
-        match self {
-            Self::Offset(start) => copy(start * size, 0..count * size),
-            _ => (0..count).for_each(|nth| copy(self.index(nth) * size, nth * size..(nth + 1) * size)),
+        let item = size * self.group;
+        match self.at {
+            At::Offset(start) => copy(start * size, 0..count * size),
+            _ => (0..count / self.group).for_each(|nth| copy(self.index(nth) * size, nth * item..(nth + 1) * item)),
         }
     }
 
@@ -83,8 +96,9 @@ impl<'a> At<'a> {
         blank: TransferHead,
         mut send: impl FnMut(TransferHead, &'a [usize], Range<usize>),
     ) {
-        let per_record = ACCESS_BYTES / (size + size_of::<usize>());
-        if matches!(self, Self::Offset(_)) || per_record == 0 {
+        let (item, groups) = (size * self.group, count / self.group);
+        let per_record = ACCESS_BYTES / (item + size_of::<usize>());
+        if matches!(self.at, At::Offset(_)) || per_record == 0 {
             return self.for_each_run(count, size, |offset, run| {
                 for first in run.clone().step_by(ACCESS_BYTES) {
                     let bytes = first..run.end.min(first + ACCESS_BYTES);
@@ -93,20 +107,20 @@ impl<'a> At<'a> {
                 }
             });
         }
-        for first in (0..count).step_by(per_record) {
-            let items = first..count.min(first + per_record);
-            let head = TransferHead { item: size as u32, count: items.len() as u32, ..blank };
-            let bytes = items.start * size..items.end * size;
-            match self {
-                Self::Strided { stride, .. } => {
+        for first in (0..groups).step_by(per_record) {
+            let items = first..groups.min(first + per_record);
+            let head = TransferHead { item: item as u32, count: items.len() as u32, ..blank };
+            let bytes = items.start * item..items.end * item;
+            match self.at {
+                At::Strided { stride, .. } => {
                     let (start, stride) =
                         ((self.index(first) * size) as u64, stride.wrapping_mul(size) as u64);
                     send(TransferHead { start, stride, ..head }, &[], bytes);
                 }
-                Self::Indices(indices) => {
+                At::Indices(indices) => {
                     send(TransferHead { is_indexed: 1, ..head }, &indices[items], bytes)
                 }
-                Self::Offset(_) => unreachable!("sent as runs"),
+                At::Offset(_) => unreachable!("sent as runs"),
             }
         }
     }
@@ -119,7 +133,7 @@ impl<'a, T: Pod> Window<'a, T> {
     #[track_caller]
     #[inline]
     pub fn put<'i>(&self, data: &[T], rank: usize, at: impl Into<At<'i>>) {
-        self.write(&Site::of("put"), data, rank, at.into(), None);
+        self.write(&Site::of("put"), data, rank, Reach::of(at), None);
     }
 
     /// As [`Self::put`], and then adds `count` to a semaphore of `rank`. Not collective.
@@ -144,7 +158,7 @@ impl<'a, T: Pod> Window<'a, T> {
                 format_args!("the semaphore is image {}'s, not rank {rank}'s", semaphore.owner),
             );
         }
-        self.write(&what, data, rank, at.into(), Some(signal));
+        self.write(&what, data, rank, Reach::of(at), Some(signal));
     }
 
     /// Sets the elements `range` of the piece of `rank` to `value`, as a put does. Not collective.
@@ -154,7 +168,7 @@ impl<'a, T: Pod> Window<'a, T> {
         self.owner(&what, rank, Some(range.end));
         let run = vec![value; range.len().min(ACCESS_BYTES / size_of::<T>().max(1)).max(1)];
         for start in range.clone().step_by(run.len()) {
-            self.write(&what, &run[..run.len().min(range.end - start)], rank, At::Offset(start), None);
+            self.write(&what, &run[..run.len().min(range.end - start)], rank, Reach::of(start), None);
         }
     }
 
@@ -163,7 +177,7 @@ impl<'a, T: Pod> Window<'a, T> {
     #[inline]
     pub fn get<'i>(&self, buffer: &mut [T], rank: usize, at: impl Into<At<'i>>) {
         // SAFETY: the get finishes before the borrow ends.
-        if let Some(pending) = unsafe { self.read(buffer, rank, at.into(), BLOCKING) } {
+        if let Some(pending) = unsafe { self.read(buffer, rank, Reach::of(at), BLOCKING) } {
             self.messenger.actor.finish(&pending, 0);
         }
     }
@@ -178,8 +192,8 @@ impl<'a, T: Pod> Window<'a, T> {
     }
 
     #[inline(always)]
-    fn checked_owner(&self, what: &Site, rank: usize, at: At<'_>, count: usize) -> Owner<'_> {
-        if let At::Indices(indices) = at
+    fn checked_owner(&self, what: &Site, rank: usize, at: Reach<'_>, count: usize) -> Owner<'_> {
+        if let At::Indices(indices) = at.at
             && indices.len() != count
         {
             let problem = format_args!("there are {} indices for {count} elements", indices.len());
@@ -189,7 +203,7 @@ impl<'a, T: Pod> Window<'a, T> {
     }
 
     #[inline(always)]
-    fn write(&self, what: &Site, data: &[T], rank: usize, at: At<'_>, signal: Option<PostHead>) {
+    pub(super) fn write(&self, what: &Site, data: &[T], rank: usize, at: Reach<'_>, signal: Option<PostHead>) {
         let (actor, bytes) = (&self.messenger.actor, Source::of(data));
         let mut landed = (0, 0);
         match self.checked_owner(what, rank, at, data.len()) {
@@ -208,7 +222,7 @@ impl<'a, T: Pod> Window<'a, T> {
     }
 
     #[inline(never)]
-    fn write_remote(&self, what: &Site, data: &[T], to: Remote, at: At<'_>, signal: Option<PostHead>) {
+    fn write_remote(&self, what: &Site, data: &[T], to: Remote, at: Reach<'_>, signal: Option<PostHead>) {
         let bytes = Source::of(data);
         at.for_each_record(data.len(), size_of::<T>(), self.blank_head(to), |head, indices, run| {
             let signal = signal.filter(|_| run.end == bytes.len());
@@ -228,7 +242,7 @@ impl<'a, T: Pod> Window<'a, T> {
     /// Nothing else uses `buffer` until the get has finished.
     #[track_caller]
     #[inline(always)]
-    unsafe fn read(&self, buffer: &mut [T], rank: usize, at: At<'_>, scope: usize) -> Option<Pending> {
+    pub(super) unsafe fn read(&self, buffer: &mut [T], rank: usize, at: Reach<'_>, scope: usize) -> Option<Pending> {
         let (what, actor, count, bytes) =
             (Site::of("get"), &self.messenger.actor, buffer.len(), Target::of_mut(buffer));
         let from = match self.checked_owner(&what, rank, at, count) {
@@ -308,7 +322,7 @@ impl<'scope, T: Pod> Nonblocking<'_, 'scope, '_, Window<'_, T>> {
         let (loaned, buffer) = Loaned::of(buffer);
         // SAFETY: the scope finishes the get before the borrow ends, and that is the reborrow's last use.
         unsafe {
-            let pending = self.on.read(buffer, rank, at.into(), self.scope.for_message());
+            let pending = self.on.read(buffer, rank, Reach::of(at), self.scope.for_message());
             Request::with_buffer(
                 self.scope.actor(),
                 pending.map_or(Awaited::Nothing, Awaited::Message),

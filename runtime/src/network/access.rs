@@ -202,9 +202,12 @@ impl Network {
             Some((take::<ReplyTo>(&mut payload)?, take(&mut payload)?))
         };
         let operands = [head.operand, reply.map_or(0, |(_, expected)| expected)];
-        let old = piece.update(head.offset as usize, head.update, head.arithmetic, operands)?;
+        let (offset, width) = (head.offset as usize, usize::from(head.width));
+        let old = piece.update(offset, width, head.update, head.arithmetic, operands)?;
         self.waiters.bells.ring(&[self.image_of(head.to as usize)?]);
-        reply.map_or(Some(()), |(reply_to, _)| self.reply(node, head.to, reply_to, &old.to_ne_bytes()))
+        let (narrow, wide) = ((old as u32).to_ne_bytes(), old.to_ne_bytes());
+        let old: &[u8] = if width == narrow.len() { &narrow } else { &wide };
+        reply.map_or(Some(()), |(reply_to, _)| self.reply(node, head.to, reply_to, old))
     }
 
     fn reply(&self, node: usize, from: u32, to: ReplyTo, data: &[u8]) -> Option<()> {

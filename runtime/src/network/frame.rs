@@ -107,7 +107,8 @@ pub(crate) struct UpdateHead {
     pub to: u32,
     pub update: Update,
     pub arithmetic: Arithmetic,
-    pub padding: u16,
+    /// The bytes in the word.
+    pub width: u16,
 }
 
 /// A post to a semaphore.

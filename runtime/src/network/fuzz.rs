@@ -72,6 +72,7 @@ fn append_random_record(frame: &mut Vec<u8>, rng: &mut Rng, semaphore: Semaphore
                 to: to as u32,
                 update,
                 arithmetic: Arithmetic::Float,
+                width: rng.choice([8, 8, 8, 4, 0, 3]).unwrap(),
                 ..bytemuck::checked::cast([0u64; 4])
             };
             append_record(frame, &head, &payload);

@@ -2,6 +2,7 @@
 //!
 //! It is never lent as a reference, outside a change of phase. Every access is an atomic of the
 //! piece's one width, or a copy in assembly, which the compiler must treat as a run of those.
+//! A piece of another language's memory has no one width: there, the program answers for races.
 #![allow(unsafe_code)]
 
 use crate::span::{Source, Target};
@@ -38,11 +39,13 @@ pub enum Arithmetic {
 
 pub(crate) struct Piece {
     /// Fresh pages: an allocator's may have been touched elsewhere, and it may not give them back.
-    _pages: MmapRaw,
+    _pages: Option<MmapRaw>,
     start: *mut u8,
     len: usize,
     /// The bytes in one atomic access.
     width: usize,
+    /// Whether each access chooses its own width.
+    is_mixed: bool,
 }
 
 // SAFETY: the piece owns its memory, and every shared access is atomic.
@@ -78,7 +81,21 @@ impl Piece {
         let pages = MmapRaw::from(pages);
         let (start, width) =
             (pages.as_mut_ptr().wrapping_add(skipped), 1 << element_size.trailing_zeros().min(3));
-        Some(Self { _pages: pages, start, len, width })
+        Some(Self { _pages: Some(pages), start, len, width, is_mixed: false })
+    }
+
+    /// A piece of bytes over memory that exists, with words of any width in it.
+    ///
+    /// # Safety
+    /// See [`Segment::expose`](crate::memory::Segment::expose).
+    pub unsafe fn mixed(start: *mut u8, len: usize) -> Self {
+        Self { _pages: None, start, len, width: 1, is_mixed: true }
+    }
+
+    /// The words that a short copy moves whole.
+    #[inline(always)]
+    fn copy_width(&self, address: *mut u8, len: usize) -> usize {
+        if self.is_mixed { 1 << (address.addr() | len | 8).trailing_zeros() } else { self.width }
     }
 
     /// The address of `len` bytes at `offset`, if they are in the piece and are whole words.
@@ -96,11 +113,12 @@ impl Piece {
             return self.stream(offset, data);
         }
         let (to, from) = (self.at(offset, data.len())?, data.start());
+        let width = self.copy_width(to, data.len());
         // SAFETY: in bounds and aligned on our side, and `data` is valid.
         unsafe {
-            if !opaque_copy(to, from, data.len(), self.width) {
+            if !opaque_copy(to, from, data.len(), width) {
                 with_width!(
-                    self.width,
+                    width,
                     Word,
                     Atomic,
                     for at in (0..data.len()).step_by(size_of::<Word>()) {
@@ -135,11 +153,12 @@ impl Piece {
     #[inline]
     pub fn read(&self, offset: usize, buffer: Target<'_>) -> Option<()> {
         let (to, from) = (buffer.start(), self.at(offset, buffer.len())?);
+        let width = self.copy_width(from, buffer.len());
         // SAFETY: as in `write`.
         unsafe {
-            if !opaque_copy(to, from, buffer.len(), self.width) {
+            if !opaque_copy(to, from, buffer.len(), width) {
                 with_width!(
-                    self.width,
+                    width,
                     Word,
                     Atomic,
                     for at in (0..buffer.len()).step_by(size_of::<Word>()) {
@@ -153,16 +172,17 @@ impl Piece {
         Some(())
     }
 
-    /// Updates the word at `offset`, and returns what it held. `None` if there is no such word.
+    /// Updates the word of `width` bytes at `offset`, and returns what it held. `None` if there is none.
     #[inline(always)]
     pub fn update(
         &self,
         offset: usize,
+        width: usize,
         update: Update,
         arithmetic: Arithmetic,
         [operand, expected]: [u64; 2],
     ) -> Option<u64> {
-        let word = self.at(offset, self.width)?;
+        let word = self.at(offset, width).filter(|&word| self.copy_width(word, width) == width)?;
         macro_rules! update {
             ($atomic:ty, $unsigned:ty, $signed:ty, $float:ty) => {{
                 // SAFETY: in bounds, aligned, and of the piece's width.
@@ -194,7 +214,7 @@ impl Piece {
                 Some(u64::from(old))
             }};
         }
-        match self.width {
+        match width {
             8 => update!(AtomicU64, u64, i64, f64),
             4 => update!(AtomicU32, u32, i32, f32),
             _ => None,

@@ -47,6 +47,11 @@ impl Plan {
         if self.pins_workers { self.confine(&[cpus[worker % cpus.len()]]) } else { self.confine(cpus) }
     }
 
+    /// Gives the calling thread all the CPUs of the node's `image`-th image.
+    pub(crate) fn pin_image(&self, image: usize) -> io::Result<()> {
+        self.confine(&self.images[image].cpus)
+    }
+
     /// Gives the calling thread all of the node's CPUs.
     pub(crate) fn unpin(&self) -> io::Result<()> {
         self.confine(&self.node_cpus)

@@ -9,8 +9,9 @@ use super::roster::Parties;
 use super::{Messenger, Own, Team};
 use crate::call::Call;
 use crate::progress::{Actor, Dispenser, Task};
+use crate::sync::{AtomicU64, Mutex, Ordering::Relaxed};
 use rustc_hash::FxHashMap;
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -20,13 +21,14 @@ const FOUNDING_BITS: u32 = 36;
 const LAST_FOUNDING: u64 = (1 << FOUNDING_BITS) - 1;
 pub(crate) const WORLD: u64 = 0;
 
+/// Safe to share, because a C program may use different teams from different threads at once.
 pub(crate) struct Memberships {
     actor: Actor,
     pub registry: Arc<Registry>,
     /// How the members of a team fall into parties, unless it is the node's.
     pub parties: Parties,
-    teams: RefCell<FxHashMap<u64, Rc<Own>>>,
-    foundings: Cell<u64>,
+    teams: Mutex<FxHashMap<u64, Rc<Own>>>,
+    foundings: AtomicU64,
 }
 
 /// The id of a team. A node's own is founding 0 of its first image.
@@ -35,25 +37,19 @@ pub(crate) fn team_id(founder: usize, founding: u64) -> u64 {
 }
 
 impl Memberships {
-    pub fn new(actor: Actor, registry: Arc<Registry>, parties: Parties) -> Rc<Self> {
-        Rc::new(Self {
-            actor,
-            registry,
-            parties,
-            teams: RefCell::default(),
-            foundings: Cell::new(LAST_FOUNDING - 2),
-        })
+    #[expect(clippy::arc_with_non_send_sync, reason = "each `Own` stays with the thread that uses its team")]
+    pub fn new(actor: Actor, registry: Arc<Registry>, parties: Parties) -> Arc<Self> {
+        Arc::new(Self { actor, registry, parties, teams: Mutex::default(), foundings: AtomicU64::new(LAST_FOUNDING - 2) })
     }
 
     /// An id that no other team has.
     pub fn fresh_id(&self) -> u64 {
-        self.foundings.set(self.foundings.get() % LAST_FOUNDING + 1);
-        team_id(self.actor.rank(), self.foundings.get())
+        team_id(self.actor.rank(), self.foundings.fetch_add(1, Relaxed) % LAST_FOUNDING + 1)
     }
 
     /// Becomes member `rank` of the team `id`. Its last call will be `farewell`.
     pub fn join(
-        self: &Rc<Self>,
+        self: &Arc<Self>,
         (id, parties): (u64, Parties),
         rank: usize,
         farewell: Call,
@@ -68,7 +64,7 @@ impl Memberships {
             memberships: self.clone(),
             farewell,
         });
-        self.teams.borrow_mut().insert(id, own.clone());
+        self.teams.lock().insert(id, own.clone());
         // An image that never has to wait would otherwise keep every team that it has left.
         self.actor.glance();
         Team { own, modes: Default::default() }
@@ -76,12 +72,12 @@ impl Memberships {
 
     /// Whether the image is still in the team `id`. It is in none once it has returned.
     pub fn has(&self, id: u64) -> bool {
-        self.teams.borrow().contains_key(&id)
+        self.teams.lock().contains_key(&id)
     }
 
     /// Starts an image's last call on a team, unless it has done so.
     pub(super) fn leave(&self, id: u64) {
-        let Some(own) = self.teams.borrow_mut().remove(&id) else { return };
+        let Some(own) = self.teams.lock().remove(&id) else { return };
         let (call, (ticket, receipt)) = (own.farewell, own.member.lasting_ticket());
         own.check_between_phases(&call);
         let farewell = ticket.run(async move |member| {
@@ -94,13 +90,13 @@ impl Memberships {
 
     /// Leaves every team, leaked ones too, and waits until their other members have.
     pub fn leave_all(&self, what: &Call) {
-        let ids = Vec::from_iter(self.teams.borrow().keys().copied());
+        let ids = Vec::from_iter(self.teams.lock().keys().copied());
         ids.into_iter().for_each(|id| self.leave(id));
         self.actor.finish_parked(what);
     }
 
     /// Lets go of every team without a word, once the job has failed.
     pub fn abandon(&self) {
-        self.teams.take();
+        self.teams.lock().clear();
     }
 }

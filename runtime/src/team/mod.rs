@@ -44,7 +44,7 @@ pub(crate) struct Own {
     pub member: Dispenser<Member>,
     pub phase: Arc<PhaseState>,
     pub arrays_made: Cell<usize>,
-    pub memberships: Rc<Memberships>,
+    pub memberships: Arc<Memberships>,
     farewell: Call,
 }
 

@@ -48,8 +48,8 @@ impl Fabric {
         match *self {}
     }
 
-    pub fn abort() -> ! {
-        std::process::exit(1)
+    pub fn abort(status: i32) -> ! {
+        std::process::exit(status)
     }
 }
 

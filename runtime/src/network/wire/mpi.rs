@@ -133,9 +133,9 @@ impl Fabric {
         Channel(self.communicator().duplicate())
     }
 
-    /// Ends every node, with a non-zero status. Not collective.
-    pub fn abort() -> ! {
-        SimpleCommunicator::world().abort(1)
+    /// Ends every node, with this status. Not collective.
+    pub fn abort(status: i32) -> ! {
+        SimpleCommunicator::world().abort(status)
     }
 }
 
@@ -280,7 +280,7 @@ impl Transfer {
 fn check(code: c_int) {
     if code != ffi::MPI_SUCCESS as c_int {
         crate::error::say(&format_args!("an MPI call failed with error code {code}"));
-        Fabric::abort();
+        Fabric::abort(1);
     }
 }
 

@@ -91,7 +91,7 @@ impl Fabric {
         unreachable!("no job ends on this wire")
     }
 
-    pub fn abort() -> ! {
+    pub fn abort(_: i32) -> ! {
         unreachable!("no job ends on this wire")
     }
 }

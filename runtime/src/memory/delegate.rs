@@ -1,0 +1,107 @@
+//! What another language's threads do for an image, besides using its teams and segments.
+
+use crate::call::Site;
+use crate::error::Error;
+use crate::image::Image;
+use crate::line::Line;
+use crate::network::Fabric;
+use crate::progress::{Actor, Pending};
+use crate::sync::{AtomicBool, Mutex, Ordering::*, fence};
+use crate::wait::unwinding_cause;
+use std::fmt;
+use std::task::Poll;
+
+/// Fetches that may be unfinished, which bounds the memory of a program that never calls a quiet.
+const MOST_FETCHES: usize = 4096;
+
+/// Acts for an image from any thread. None of its calls is collective.
+///
+/// The runtime does not count it. Unless a [`Handle`](crate::Handle) lives while other threads than
+/// the image's can act, a wait for one of them may be taken for a deadlock.
+pub struct Delegate {
+    actor: Actor,
+    /// Gets and atomics that the next quiet finishes. Locked until they have, for another thread's quiet.
+    fetches: Mutex<Vec<Pending>>,
+    has_fetches: AtomicBool,
+}
+
+impl Delegate {
+    /// Also gives the image's thread all of the image's cores, for the threads that it starts to inherit.
+    pub fn new(image: &Image) -> Self {
+        // Where pinning fails, the job has said so when it started.
+        _ = image.plan.pin_image(image.actor.image);
+        Self { actor: image.actor.clone(), fetches: Mutex::default(), has_fetches: AtomicBool::new(false) }
+    }
+
+    /// Finishes a fetch now, or leaves it for `later`.
+    #[inline(never)]
+    pub(super) fn settle(actor: &Actor, fetch: Pending, later: Option<&Self>) {
+        let Some(delegate) = later else { _ = actor.finish(&fetch, 0); return; };
+        let mut fetches = delegate.fetches.lock();
+        fetches.push(fetch);
+        delegate.has_fetches.store(true, Relaxed);
+        if fetches.len() >= MOST_FETCHES {
+            fetches.drain(..MOST_FETCHES / 2).for_each(|fetch| _ = actor.finish(&fetch, 0));
+        }
+    }
+
+    /// Returns once the gets and atomics that were left for later have finished.
+    #[inline(always)]
+    pub fn finish_fetches(&self) {
+        if self.has_fetches.load(Acquire) {
+            let mut fetches = self.fetches.lock();
+            fetches.drain(..).for_each(|fetch| _ = self.actor.finish(&fetch, 0));
+            self.has_fetches.store(false, Release);
+        }
+    }
+
+    /// As [`Image::quiet`], and [`Self::finish_fetches`].
+    #[track_caller]
+    #[inline(always)]
+    pub fn quiet(&self) {
+        fence(SeqCst);
+        self.actor.quiet(&Site::of("quiet"));
+        self.finish_fetches();
+    }
+
+    /// Repeats `look` until it finds something. A long wait sleeps until an access reaches the image.
+    #[track_caller]
+    #[inline(always)]
+    pub fn wait<T>(&self, mut look: impl FnMut() -> Option<T>) -> T {
+        self.actor.wait(&Site::of("wait"), || look().map_or(Poll::Pending, Poll::Ready))
+    }
+
+    /// Moves work along, after a test has found nothing.
+    pub fn idle(&self) {
+        self.actor.idle();
+    }
+
+    /// Sends at once what this thread has left packed for other nodes.
+    pub fn flush(&self) {
+        self.actor.flush();
+    }
+
+    /// Makes every wait of the node look again.
+    pub fn wake_node(&self) {
+        self.actor.waiters().bells.ring_all();
+    }
+
+    /// Ends the job for a bad call, which the message names.
+    #[track_caller]
+    #[cold]
+    pub fn refuse(&self, problem: fmt::Arguments<'_>) -> ! {
+        self.actor.misuse(&Line::caller(), problem)
+    }
+
+    /// Why a call has unwound.
+    pub fn failure(&self) -> Error {
+        self.actor.waiters().poison.cause().unwrap_or_else(unwinding_cause)
+    }
+
+    /// Ends every node with this status, if the job has a network. Otherwise returns.
+    pub fn abort_nodes(&self, status: i32) {
+        if self.actor.runtime.network.is_some() {
+            Fabric::abort(status);
+        }
+    }
+}
