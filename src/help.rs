@@ -12,6 +12,7 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("bench multisend windows --threads 1,2,4", "Message rate against sending threads"),
     ("bench semaphores --traffic ping_pong --format json", "Latencies, for a script to read"),
     ("bench yardstick broadcast reduce_all --plot times.svg", "Draw time against size"),
+    ("cc -O2 app.c util.c -lm -o app", "Build an OpenSHMEM program"),
     ("topology --nodes 2 --pin spread", "Where two nodes' images would run"),
     (
         "completions bash > ~/.local/share/bash-completion/completions/parweave",

@@ -18,8 +18,8 @@ use crate::supervise;
 #[derive(Debug, thiserror::Error)]
 #[error("cannot start {}", program.display())]
 pub struct CannotStart {
-    program: OsString,
-    source: io::Error,
+    pub program: OsString,
+    pub source: io::Error,
 }
 
 impl CannotStart {

@@ -1,6 +1,7 @@
 //! The `parweave` command.
 
 mod bench;
+mod cc;
 mod help;
 mod launcher;
 mod layout;
@@ -39,12 +40,28 @@ enum Command {
         #[command(flatten)]
         layout: Layout,
     },
+    /// Compile and link OpenSHMEM programs, with the C compiler that PARWEAVE_CC names, or cc
+    #[command(disable_help_flag = true)]
+    Cc(Verbatim),
+    /// The same, with the C++ compiler that PARWEAVE_CXX names, or c++
+    #[command(name = "c++", disable_help_flag = true)]
+    Cxx(Verbatim),
+    /// Be a node of a program that cc has linked, given its file and its argv
+    #[command(hide = true, disable_help_flag = true)]
+    Host(Verbatim),
     /// Print a script with which a shell completes this command
     Completions {
         /// The shell that will read it
         #[arg(ignore_case = true)]
         shell: clap_complete::Shell,
     },
+}
+
+#[derive(clap::Args)]
+struct Verbatim {
+    /// Passed on as they are
+    #[arg(value_name = "ARGUMENT", required = true, allow_hyphen_values = true, trailing_var_arg = true)]
+    words: Vec<OsString>,
 }
 
 fn command() -> clap::Command {
@@ -54,9 +71,15 @@ fn command() -> clap::Command {
 fn main() -> ExitCode {
     let outcome =
         match Command::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit()) {
-            Command::Run { command, layout } => {
-                launcher::become_job(&layout, &command, None).map(|never| match never {})
-            }
+            Command::Run { command, layout } => cc::host::fit(layout, &command[0])
+                .and_then(|layout| launcher::become_job(&layout, &command, None))
+                .map(|never| match never {}),
+            Command::Cc(Verbatim { words }) => cc::compile(cc::C, words),
+            Command::Cxx(Verbatim { words }) => cc::compile(cc::CXX, words),
+            Command::Host(Verbatim { words }) => match cc::host::run(words[0].as_ref(), &words[1..]) {
+                Ok(status) => return status.into(),
+                Err(error) => Err(error),
+            },
             Command::Bench(suite) => run_suite(&suite),
             Command::Topology { format, layout } => topology::print(&layout, format),
             Command::Completions { shell } => print_completions(shell),

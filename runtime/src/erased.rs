@@ -19,7 +19,12 @@ impl Combine for Dynamic<'_> {
 ///
 /// Only the loop that combines elements is compiled for each type and operator.
 #[track_caller]
-pub fn reduce_all<T: Pod>(team: &Team, source: Option<&[T]>, destination: &mut [T], operator: impl Operator<T>) {
+pub fn reduce_all<T: Pod>(
+    team: &Team,
+    source: Option<&[T]>,
+    destination: &mut [T],
+    operator: impl Operator<T>,
+) {
     let buffers = match source {
         Some(source) => Buffers::Apart(source, destination),
         None => Buffers::InPlace(destination),

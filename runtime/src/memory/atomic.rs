@@ -228,7 +228,12 @@ impl<T: Number> Atomic<'_, T> {
     /// Nothing else uses `old` until it has finished.
     #[track_caller]
     #[inline(always)]
-    pub(super) unsafe fn start(&self, update: Update, operands: [T; 2], old: Option<Target<'_>>) -> Option<Pending> {
+    pub(super) unsafe fn start(
+        &self,
+        update: Update,
+        operands: [T; 2],
+        old: Option<Target<'_>>,
+    ) -> Option<Pending> {
         let operands = operands.map(T::to_word);
         if let Owner::Remote(to) = self.owner {
             // SAFETY: passed on to the caller.
@@ -236,14 +241,22 @@ impl<T: Number> Atomic<'_, T> {
         }
         let held = [self.apply(update, operands, true)];
         // SAFETY: the caller's buffer is as long as an element.
-        old.inspect(|old| unsafe { old.slice(0..size_of::<T>()).start().cast::<[T; 1]>().write_unaligned(held) });
+        old.inspect(|old| unsafe {
+            old.slice(0..size_of::<T>()).start().cast::<[T; 1]>().write_unaligned(held)
+        });
         None
     }
 
     /// # Safety
     /// As for [`Self::start`].
     #[track_caller]
-    unsafe fn send(&self, to: Remote, update: Update, [operand, expected]: [u64; 2], old: Option<Target<'_>>) -> Option<Pending> {
+    unsafe fn send(
+        &self,
+        to: Remote,
+        update: Update,
+        [operand, expected]: [u64; 2],
+        old: Option<Target<'_>>,
+    ) -> Option<Pending> {
         let (what, actor, width) = (Site::of("atomic"), self.actor, size_of::<T>() as u16);
         let (array, offset, arithmetic) = (self.array, self.offset as u64, T::ARITHMETIC);
         let head = UpdateHead { array, offset, operand, to: to.rank as u32, update, arithmetic, width };
@@ -252,9 +265,16 @@ impl<T: Number> Atomic<'_, T> {
             return None;
         };
         // SAFETY: passed on to the caller.
-        let (pending, request) = unsafe { actor.start_fetch(&Query::untagged(&"atomic on", self.rank), old, BLOCKING) };
+        let (pending, request) =
+            unsafe { actor.start_fetch(&Query::untagged(&"atomic on", self.rank), old, BLOCKING) };
         let reply_to = [ReplyTo { rank: actor.rank() as u64, request, offset: 0 }];
-        actor.access(&what, to, (&head, &[Source::of(&reply_to), Source::of(&[expected])]), None, size_of::<T>());
+        actor.access(
+            &what,
+            to,
+            (&head, &[Source::of(&reply_to), Source::of(&[expected])]),
+            None,
+            size_of::<T>(),
+        );
         Some(pending)
     }
 }

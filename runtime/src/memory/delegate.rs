@@ -36,7 +36,10 @@ impl Delegate {
     /// Finishes a fetch now, or leaves it for `later`.
     #[inline(never)]
     pub(super) fn settle(actor: &Actor, fetch: Pending, later: Option<&Self>) {
-        let Some(delegate) = later else { _ = actor.finish(&fetch, 0); return; };
+        let Some(delegate) = later else {
+            _ = actor.finish(&fetch, 0);
+            return;
+        };
         let mut fetches = delegate.fetches.lock();
         fetches.push(fetch);
         delegate.has_fetches.store(true, Relaxed);

@@ -88,7 +88,14 @@ impl Segment {
     /// Nothing else uses `buffer` until the get has finished.
     #[track_caller]
     #[inline(always)]
-    pub unsafe fn get(&self, buffer: &mut [u8], rank: usize, at: At<'_>, item: usize, later: Option<&Delegate>) {
+    pub unsafe fn get(
+        &self,
+        buffer: &mut [u8],
+        rank: usize,
+        at: At<'_>,
+        item: usize,
+        later: Option<&Delegate>,
+    ) {
         let reach = reach(at, item, buffer.len());
         // SAFETY: passed on to the caller.
         if let Some(pending) = unsafe { self.0.read(buffer, rank, reach, BLOCKING) } {
@@ -104,7 +111,14 @@ impl Segment {
     /// `old` is null, or is valid and used by nothing else until the operation has finished.
     #[track_caller]
     #[inline(always)]
-    pub unsafe fn update<T: Integer>(&self, rank: usize, offset: usize, change: Change<T>, old: *mut T, later: Option<&Delegate>) {
+    pub unsafe fn update<T: Integer>(
+        &self,
+        rank: usize,
+        offset: usize,
+        change: Change<T>,
+        old: *mut T,
+        later: Option<&Delegate>,
+    ) {
         let (update, operands) = match change {
             Change::Load => (Update::Load, [T::zeroed(); 2]),
             Change::Swap(value) => (Update::Swap, [value; 2]),
@@ -116,7 +130,13 @@ impl Segment {
         };
         let word = self.0.word::<T>(rank, offset);
         // SAFETY: passed on to the caller.
-        let pending = unsafe { word.start(update, operands, (!old.is_null()).then(|| Target::from_raw(old.cast(), size_of::<T>()))) };
+        let pending = unsafe {
+            word.start(
+                update,
+                operands,
+                (!old.is_null()).then(|| Target::from_raw(old.cast(), size_of::<T>())),
+            )
+        };
         if let Some(pending) = pending {
             Delegate::settle(&self.0.messenger.actor, pending, later);
         }

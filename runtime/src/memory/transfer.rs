@@ -84,7 +84,8 @@ impl<'a> Reach<'a> {
         let item = size * self.group;
         match self.at {
             At::Offset(start) => copy(start * size, 0..count * size),
-            _ => (0..count / self.group).for_each(|nth| copy(self.index(nth) * size, nth * item..(nth + 1) * item)),
+            _ => (0..count / self.group)
+                .for_each(|nth| copy(self.index(nth) * size, nth * item..(nth + 1) * item)),
         }
     }
 
@@ -117,9 +118,7 @@ impl<'a> Reach<'a> {
                         ((self.index(first) * size) as u64, stride.wrapping_mul(size) as u64);
                     send(TransferHead { start, stride, ..head }, &[], bytes);
                 }
-                At::Indices(indices) => {
-                    send(TransferHead { is_indexed: 1, ..head }, &indices[items], bytes)
-                }
+                At::Indices(indices) => send(TransferHead { is_indexed: 1, ..head }, &indices[items], bytes),
                 At::Offset(_) => unreachable!("sent as runs"),
             }
         }
@@ -203,7 +202,14 @@ impl<'a, T: Pod> Window<'a, T> {
     }
 
     #[inline(always)]
-    pub(super) fn write(&self, what: &Site, data: &[T], rank: usize, at: Reach<'_>, signal: Option<PostHead>) {
+    pub(super) fn write(
+        &self,
+        what: &Site,
+        data: &[T],
+        rank: usize,
+        at: Reach<'_>,
+        signal: Option<PostHead>,
+    ) {
         let (actor, bytes) = (&self.messenger.actor, Source::of(data));
         let mut landed = (0, 0);
         match self.checked_owner(what, rank, at, data.len()) {
@@ -242,7 +248,13 @@ impl<'a, T: Pod> Window<'a, T> {
     /// Nothing else uses `buffer` until the get has finished.
     #[track_caller]
     #[inline(always)]
-    pub(super) unsafe fn read(&self, buffer: &mut [T], rank: usize, at: Reach<'_>, scope: usize) -> Option<Pending> {
+    pub(super) unsafe fn read(
+        &self,
+        buffer: &mut [T],
+        rank: usize,
+        at: Reach<'_>,
+        scope: usize,
+    ) -> Option<Pending> {
         let (what, actor, count, bytes) =
             (Site::of("get"), &self.messenger.actor, buffer.len(), Target::of_mut(buffer));
         let from = match self.checked_owner(&what, rank, at, count) {

@@ -65,14 +65,14 @@ fn append_random_record(frame: &mut Vec<u8>, rng: &mut Rng, semaphore: Semaphore
             );
         }
         7 => {
-            let [array, offset, to] = [&[0][..], &[0, 56], &[0]].map(any);
+            let [array, offset, to, width] = [&[0][..], &[0, 56], &[0], &[8, 8, 4]].map(any);
             let head = UpdateHead {
                 array,
                 offset,
                 to: to as u32,
                 update,
                 arithmetic: Arithmetic::Float,
-                width: rng.choice([8, 8, 8, 4, 0, 3]).unwrap(),
+                width: width as u16,
                 ..bytemuck::checked::cast([0u64; 4])
             };
             append_record(frame, &head, &payload);

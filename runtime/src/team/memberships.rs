@@ -39,7 +39,13 @@ pub(crate) fn team_id(founder: usize, founding: u64) -> u64 {
 impl Memberships {
     #[expect(clippy::arc_with_non_send_sync, reason = "each `Own` stays with the thread that uses its team")]
     pub fn new(actor: Actor, registry: Arc<Registry>, parties: Parties) -> Arc<Self> {
-        Arc::new(Self { actor, registry, parties, teams: Mutex::default(), foundings: AtomicU64::new(LAST_FOUNDING - 2) })
+        Arc::new(Self {
+            actor,
+            registry,
+            parties,
+            teams: Mutex::default(),
+            foundings: AtomicU64::new(LAST_FOUNDING - 2),
+        })
     }
 
     /// An id that no other team has.

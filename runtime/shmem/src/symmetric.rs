@@ -1,0 +1,146 @@
+//! A PE's symmetric memory, and where an address lies in it.
+
+use crate::abi::ContextId;
+use crate::pe::Pe;
+use parweave::Team;
+use parweave::foreign::Segment;
+use std::ffi::c_int;
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+pub(crate) struct Memory {
+    pub heap: Region,
+    /// The program's global and static variables.
+    pub variables: Region,
+    /// Those that are `const`, along with its code.
+    pub constants: Region,
+}
+
+/// An object has the same offset in the same region of every PE.
+pub(crate) struct Region {
+    pub start: *mut u8,
+    /// The bytes in use, which for the heap is less than it exposes.
+    pub len: AtomicUsize,
+    pub segment: Segment,
+}
+
+// SAFETY: the pointer is only an address here.
+unsafe impl Sync for Region {}
+
+impl Region {
+    /// Collective.
+    ///
+    /// # Safety
+    /// As for [`Segment::expose`].
+    pub unsafe fn expose(world: &Team, bytes: Range<*mut u8>) -> Self {
+        let len = bytes.end.addr() - bytes.start.addr();
+        // SAFETY: passed on to the caller.
+        Self {
+            start: bytes.start,
+            len: len.into(),
+            segment: unsafe { Segment::expose(world, bytes.start, len) },
+        }
+    }
+
+    #[inline(always)]
+    fn find(&self, address: *const u8) -> Option<Place<'_>> {
+        let (offset, len) = (address.addr().wrapping_sub(self.start.addr()), self.len.load(Relaxed));
+        (offset < len).then(|| Place { segment: &self.segment, offset, room: len - offset })
+    }
+}
+
+/// A symmetric address.
+#[derive(Clone, Copy)]
+pub(crate) struct Place<'a> {
+    pub segment: &'a Segment,
+    pub offset: usize,
+    /// The bytes from here to the end of the region.
+    pub room: usize,
+}
+
+/// What a call does with an address, which also names it in messages.
+#[derive(Clone, Copy)]
+pub(crate) enum Use {
+    Reads(&'static str),
+    Writes(&'static str),
+}
+
+pub(crate) const SOURCE: Use = Use::Reads("source");
+pub(crate) const DESTINATION: Use = Use::Writes("destination");
+
+impl Pe {
+    #[inline(always)]
+    fn find(&self, usage: Use, address: *const u8) -> Option<Place<'_>> {
+        let Memory { heap, variables, constants } = &self.memory;
+        let constant = || constants.find(address).filter(|_| matches!(usage, Use::Reads(_)));
+        heap.find(address).or_else(|| variables.find(address)).or_else(constant)
+    }
+
+    /// Ends the job unless `len` bytes at `address`, one at least, are symmetric.
+    #[inline(always)]
+    pub fn place(&self, usage: Use, address: *const u8, len: usize) -> Place<'_> {
+        match self.find(usage, address) {
+            Some(place) if len <= place.room => place,
+            _ => self.refuse_address(usage, address, len),
+        }
+    }
+
+    /// As [`Self::place`], for `count` aligned words of `size` bytes.
+    #[inline(always)]
+    pub fn words(&self, usage: Use, address: *const u8, count: usize, size: usize) -> Place<'_> {
+        let place = self.place(usage, address, self.bytes(count, size));
+        if address.addr() & (size - 1) != 0 {
+            self.refuse_alignment(address, size);
+        }
+        place
+    }
+
+    #[cold]
+    fn refuse_alignment(&self, address: *const u8, size: usize) -> ! {
+        self.refuse(format_args!("the address {address:p} is not aligned to {size} bytes"))
+    }
+
+    #[cold]
+    fn refuse_address(&self, usage: Use, address: *const u8, len: usize) -> ! {
+        let (Use::Reads(name) | Use::Writes(name)) = usage;
+        let problem = match (self.find(usage, address), self.find(SOURCE, address)) {
+            (Some(Place { room, .. }), _) => {
+                &format!("needs {len} bytes, but symmetric memory ends after {room}")
+            }
+            (None, Some(_)) => "is constant",
+            (None, None) => {
+                "is not symmetric: it is neither in the symmetric heap nor a global or static variable"
+            }
+        };
+        self.refuse(format_args!("the {name} {address:p} {problem}"))
+    }
+
+    /// The bytes in `count` elements. Ends the job if no object can have so many.
+    #[inline(always)]
+    pub fn bytes(&self, count: usize, size: usize) -> usize {
+        match count.checked_mul(size) {
+            Some(bytes) if bytes <= isize::MAX as usize => bytes,
+            _ => self.refuse_count(count),
+        }
+    }
+
+    #[cold]
+    fn refuse_count(&self, count: usize) -> ! {
+        self.refuse(format_args!("the number of elements, {}, is out of range", count as isize))
+    }
+
+    pub fn addr_accessible(&self, address: *const u8, target: c_int) -> bool {
+        self.pe_accessible(target) && self.find(SOURCE, address).is_some()
+    }
+
+    pub fn pointer(&self, address: *const u8, target: c_int) -> *mut u8 {
+        let (rank, place) =
+            (self.target(ContextId::DEFAULT, target), self.place(Use::Reads("address"), address, 1));
+        place.segment.start_of(rank).map_or(std::ptr::null_mut(), |start| {
+            if rank != self.rank {
+                self.expect_plain_stores();
+            }
+            start.wrapping_add(place.offset)
+        })
+    }
+}
