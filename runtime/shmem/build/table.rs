@@ -70,7 +70,9 @@ pub const FAMILIES: &[Family] = &[
         ("int n_pes(void)", "return CALL(n_pes);"),
         ("int pe_accessible(int pe)", "return CALL(pe_accessible, pe);"),
         ("int addr_accessible(const void *addr, int pe)", "return CALL(addr_accessible, addr, pe);"),
-        ("void *ptr(const void *dest, int pe)", "return CALL(pointer, dest, pe);"),
+        ("void *ptr(const void *dest, int pe)", "return CALL(pointer, SHMEM_TEAM_WORLD, dest, pe);"),
+        // From version 1.6.
+        ("void *team_ptr(shmem_team_t team, const void *dest, int pe)", "return CALL(pointer, team, dest, pe);"),
         ("void info_get_version(int *major, int *minor)", "GIVE(major, SHMEM_MAJOR_VERSION); GIVE(minor, SHMEM_MINOR_VERSION);"),
         ("void info_get_name(char *name)", "__builtin_strcpy(name, SHMEM_VENDOR_STRING);"),
         ("void pcontrol(int level, ...)", ""),

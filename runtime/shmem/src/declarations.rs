@@ -44,7 +44,7 @@ services! {
     anytime fn next_option(scan: *mut Scan) -> c_int;
 
     running fn addr_accessible(address: *const u8, target: c_int) -> bool;
-    running fn pointer(address: *const u8, target: c_int) -> *mut u8;
+    running fn pointer(team: TeamId, address: *const u8, target: c_int) -> *mut u8;
     running fn allocate(count: usize, size: usize, alignment: usize, is_zeroed: bool) -> *mut u8;
     running fn reallocate(block: *mut u8, size: usize) -> *mut u8;
     running fn release(block: *mut u8);

@@ -6,6 +6,7 @@ use crate::pe::Pe;
 use memmap2::{Advice, MmapOptions, MmapRaw, UncheckedAdvice};
 use parweave::{Image, Max, Min, foreign};
 use range_alloc::RangeAllocator;
+use rustix::param::page_size;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::ptr::null_mut;
@@ -33,7 +34,7 @@ impl Heap {
     /// Reserves `asked` bytes, or else as many as the host has. Pages are taken as blocks are. Collective.
     pub fn reserve(image: &Image, asked: Option<usize>) -> Result<Self, String> {
         // SAFETY: it only reads a number.
-        let host = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) } as usize * rustix::param::page_size();
+        let host = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) } as usize * page_size();
         let map = |len: usize| {
             let pages =
                 MmapOptions::new().len(len.checked_add(LARGEST_ALIGNMENT)?).no_reserve_swap().map_anon();
@@ -52,7 +53,7 @@ impl Heap {
             .ok_or_else(|| format!("there is no address space for a symmetric heap of {wanted} bytes"))?;
         // Only a hint, which spares random accesses most misses in the TLB.
         _ = pages.advise(Advice::HugePage);
-        let mut least = [len / GRAIN * GRAIN];
+        let mut least = [len / page_size() * page_size()];
         foreign::reduce_all(image.world(), None, &mut least, Min);
         let skipped = pages.as_ptr().align_offset(LARGEST_ALIGNMENT);
         Ok(Self { pages, skipped, offsets: RangeAllocator::new(0..least[0]), blocks: BTreeMap::new() })
@@ -79,7 +80,7 @@ impl Heap {
 
     fn give_back(&mut self, block: Range<usize>) {
         if block.len() >= LARGE {
-            let page = rustix::param::page_size();
+            let page = page_size();
             let (start, end) = (block.start.next_multiple_of(page), block.end / page * page);
             // SAFETY: these pages lie wholly inside a block that nobody uses any more.
             _ = unsafe {
@@ -116,7 +117,7 @@ impl Pe {
         }
         let block = heap.take(len, alignment)?;
         heap.populate(&block);
-        self.memory.heap.len.fetch_max(block.end, Relaxed);
+        self.memory.heap.len.fetch_max(block.end.next_multiple_of(page_size()), Relaxed);
         Some(block)
     }
 

@@ -1,6 +1,6 @@
 //! A PE's symmetric memory, and where an address lies in it.
 
-use crate::abi::ContextId;
+use crate::abi::TeamId;
 use crate::pe::Pe;
 use parweave::Team;
 use parweave::foreign::Segment;
@@ -19,7 +19,7 @@ pub(crate) struct Memory {
 /// An object has the same offset in the same region of every PE.
 pub(crate) struct Region {
     pub start: *mut u8,
-    /// The bytes in use, which for the heap is less than it exposes.
+    /// The bytes that calls may reach. For the heap, those of the pages that blocks have ever had.
     pub len: AtomicUsize,
     pub segment: Segment,
 }
@@ -35,11 +35,8 @@ impl Region {
     pub unsafe fn expose(world: &Team, bytes: Range<*mut u8>) -> Self {
         let len = bytes.end.addr() - bytes.start.addr();
         // SAFETY: passed on to the caller.
-        Self {
-            start: bytes.start,
-            len: len.into(),
-            segment: unsafe { Segment::expose(world, bytes.start, len) },
-        }
+        let segment = unsafe { Segment::expose(world, bytes.start, len) };
+        Self { start: bytes.start, len: len.into(), segment }
     }
 
     #[inline(always)]
@@ -133,9 +130,11 @@ impl Pe {
         self.pe_accessible(target) && self.find(SOURCE, address).is_some()
     }
 
-    pub fn pointer(&self, address: *const u8, target: c_int) -> *mut u8 {
-        let (rank, place) =
-            (self.target(ContextId::DEFAULT, target), self.place(Use::Reads("address"), address, 1));
+    pub fn pointer(&self, team: TeamId, address: *const u8, target: c_int) -> *mut u8 {
+        if team == TeamId::INVALID {
+            return std::ptr::null_mut();
+        }
+        let (rank, place) = (self.world_rank(team, target), self.place(Use::Reads("address"), address, 1));
         place.segment.start_of(rank).map_or(std::ptr::null_mut(), |start| {
             if rank != self.rank {
                 self.expect_plain_stores();

@@ -82,7 +82,10 @@ impl Pe {
 
     #[inline(never)]
     fn target_in_team(&self, context: ContextId, target: c_int) -> usize {
-        let team = self.team_of(context);
+        self.world_rank(self.team_of(context), target)
+    }
+
+    pub fn world_rank(&self, team: TeamId, target: c_int) -> usize {
         let roster = self.roster(team);
         let member = self.check_member(roster, target);
         match team {
