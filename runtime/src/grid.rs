@@ -38,9 +38,8 @@ impl Team {
         }
         let mut extremes = [columns, !columns];
         self.plain().reduce_all_in_place(&mut extremes, crate::collective::Max);
-        if let (most, least) = (extremes[0], !extremes[1])
-            && most != least
-        {
+        let (most, least) = (extremes[0], !extremes[1]);
+        if most != least {
             self.actor
                 .misuse(&call, format_args!("some images ask for {least} columns, and some for {most}"));
         }
