@@ -16,6 +16,8 @@ pub(crate) enum Content {
     Gift,
     /// Answers an offer, with an [`Answer`].
     Answer,
+    /// Asks the sender of an offer in the same node to copy part of it, with a [`Push`].
+    Push,
     /// An active message: its payload, then its argument.
     Active,
     /// Data for a get or an atomic. The context is its request, and the element the offset in that.
@@ -58,6 +60,18 @@ pub(crate) struct Answer {
     pub request: u64,
     /// The tag under which to send the data to the receiver's node, or 0 if the send is finished.
     pub bulk_tag: u64,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Push {
+    /// The send's request, and the receive's, which an [`Answer`] must quote.
+    pub request: u32,
+    pub receive: u32,
+    /// The address of the receive's buffer.
+    pub place: u64,
+    /// How many bytes the receiver copies itself. If none, the rest go past the caches.
+    pub kept: u64,
 }
 
 /// Traffic that is bounded separately, so that unread tagged messages never hold up active ones.

@@ -58,6 +58,33 @@ fn different_roots_are_found_even_if_nobody_receives() {
 }
 
 #[test]
+fn different_roots_are_found_even_if_nobody_sends() {
+    fails(
+        &["1x2", "2x1", "4x1"],
+        &["disagree", "image 0: broadcast(1 x u8, root 1)", "image 1: broadcast("],
+        |image| {
+            // A live handle, so that this cannot be found as a deadlock.
+            let _handle = image.world().handle();
+            image.world().barrier();
+            image.world().broadcast_in_place(&mut [0u8], image.rank() ^ 1);
+        },
+    );
+}
+
+#[test]
+fn a_sender_that_runs_on_is_told_of_the_call_that_differed() {
+    fails(
+        &["1x2", "2x1", "5x1"],
+        &["image 0: reduce(1 x u8, Sum, root 1)", "image 1: reduce(1 x u8, Sum, root 0)"],
+        |image| {
+            image.world().barrier();
+            image.world().reduce_in_place(&mut [0u8], Sum, usize::from(image.rank() == 0));
+            (0..1000).for_each(|_| image.world().broadcast_in_place(&mut [0u8], 0));
+        },
+    );
+}
+
+#[test]
 fn no_image_gets_data_from_a_call_that_differs() {
     for outcome in outcomes(LAYOUTS, |image| {
         let len = if image.rank() == 1 { 300_000 } else { 200_000 };

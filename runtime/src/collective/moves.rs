@@ -75,12 +75,14 @@ impl Blocks<'_> {
             if self.pattern.root() == Some(self.who.rank) {
                 lender.wake_members();
             }
+            // The root of a gather has nothing to send, and would only wait.
+            let copy_own =
+                || blocks.own_block().into_iter().for_each(|(source, target)| target.copy_from(source));
+            pushes.then(copy_own);
             if networked && lender.elect().await {
                 Box::pin(blocks.cross_lent(lender)).await;
             }
-            if let Some((source, target)) = blocks.own_block() {
-                target.copy_from(source);
-            }
+            (!pushes).then(copy_own);
             blocks.copy_loans(lender).await;
             // The blocks of a gather_all have crossed once, into the first member's target.
             if networked && self.pattern.is_copied() && lender.members() > 1 {
@@ -135,6 +137,6 @@ impl Blocks<'_> {
             Crossing { who, pattern, source, target: |seat, from| self.block_from(target(seat), from) };
         let blocks = |split| if split { who.roster.widest } else { 1 };
         let most_bytes = len * blocks(pattern.split_source) * blocks(pattern.split_target);
-        who.link().deliver(&crossing, pattern.is_copied(), most_bytes).await;
+        who.link().rooted(pattern.root().is_some()).deliver(&crossing, pattern.is_copied(), most_bytes).await;
     }
 }

@@ -207,7 +207,7 @@ impl<'a> Operation<'a> {
             _ if posts(&blocks, operator.is_some()) => Method::Posted,
             _ => match stream_part(who, blocks.pattern, blocks.len, operator.map(|_| self.call.element.size))
             {
-                Some(part_len) if self.suits_posts() && distance.is_far(seat).await => {
+                Some(part_len) if self.suits_posts() && distance.is_far(seat, self.source).await => {
                     Method::Streamed(part_len)
                 }
                 _ => Method::Lent,

@@ -48,7 +48,11 @@ impl SharedValue<'_> {
         let reduction = self.operator.map(|operator| (operator, room.take(input.len())));
         let (from, to, element_size) =
             (pattern.from.map(party), pattern.to.map(party), self.operation.call.element.size);
-        self.who.link().sweep(Sweep { from, to, input, output, reduction, element_size }).await;
+        self.who
+            .link()
+            .rooted(pattern.root().is_some())
+            .sweep(Sweep { from, to, input, output, reduction, element_size })
+            .await;
     }
 
     async fn posted(&self, seat: &mut Seat, [value, room]: &mut [Scratch; 2]) {

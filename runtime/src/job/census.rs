@@ -9,8 +9,9 @@ use crate::network::{Census, Network, Notice};
 use crate::progress::Runtime;
 use std::time::{Duration, Instant};
 
-/// Waves follow one another at the age of the stillness, within these bounds.
-const SHORTEST_GAP: Duration = Duration::from_millis(100);
+/// Waves follow one another at the age of the stillness, within these bounds. The first comes
+/// after a disagreement would have been found, which explains more.
+const SHORTEST_GAP: Duration = Duration::from_millis(200);
 const LONGEST_GAP: Duration = Duration::from_secs(2);
 
 #[derive(Default)]

@@ -59,8 +59,7 @@ impl Inquiry<'_> {
         let Question::Call { team, call } = question else {
             return (self.who_waits(&self.runtime.waiters.bells.sleepers()), Some(self.runtime.size()));
         };
-        let Some(team) = self.registry.charters().into_iter().find(|charter| charter.roster.id == team)
-        else {
+        let Some(team) = self.registry.find(team) else {
             return (Report::default(), None);
         };
         let start = Instant::now();

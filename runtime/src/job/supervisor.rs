@@ -18,6 +18,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 const PATROL_PERIOD: Duration = Duration::from_millis(50);
+const PATROLS_PER_REMINDER: u64 = 2;
 /// How long a broken job may take to end by itself.
 const GRACE: Duration = Duration::from_millis(1500);
 /// How long nothing may move before a node says what it waits for.
@@ -29,6 +30,7 @@ pub(super) struct Supervisor<'a> {
     runtime: &'a Runtime,
     inquiry: Inquiry<'a>,
     waves: Waves,
+    patrols: u64,
     crews: &'a [Arc<Crew>],
     stall_timeout: Option<Duration>,
     /// When the stall that was last reported began.
@@ -46,6 +48,7 @@ impl<'a> Supervisor<'a> {
             runtime,
             inquiry: Inquiry { runtime, registry },
             waves: Waves::default(),
+            patrols: 0,
             crews,
             stall_timeout,
             reported_stall: None,
@@ -79,6 +82,10 @@ impl<'a> Supervisor<'a> {
         if let Some((team, call)) = self.find_disagreement() {
             return self.tell_first_node(Notice::Disagreement { team, call });
         }
+        self.patrols += 1;
+        network
+            .filter(|_| self.patrols.is_multiple_of(PATROLS_PER_REMINDER))
+            .inspect(|network| network.send_reminders());
         let sleepers = runtime.waiters.bells.sleepers();
         let is_stuck = self.covers_all(&sleepers, |_| true) && !network.is_some_and(Network::is_streaming);
         let Some(since) = sleepers.iter().map(|sleeper| sleeper.since).max().filter(|_| is_stuck) else {
@@ -177,6 +184,16 @@ impl<'a> Supervisor<'a> {
                 .conclude(Error::new(ErrorKind::Stall, self.inquiry.ask(Question::Waits).under(&headline))),
             Notice::Inquiry(question) => self.inquiry.answer(runtime.network(), question),
             Notice::Testimony { .. } => {}
+            Notice::Awaiting { team, call, signature } => {
+                let differs = |team: Arc<Charter>| {
+                    team.boards()
+                        .flat_map(|board| board.calls(call))
+                        .any(|(_, own)| own.signature() != signature)
+                };
+                if self.inquiry.registry.find(team).is_some_and(differs) {
+                    self.tell_first_node(Notice::Disagreement { team, call });
+                }
+            }
             Notice::Wave(wave) => {
                 if self.census().is_some_and(|own| self.waves.pass_on(runtime, runtime.network(), wave, own))
                 {

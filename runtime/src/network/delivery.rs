@@ -54,7 +54,7 @@ impl Link<'_> {
             let spans = traffic.incoming(from);
             (total_len(&spans) == parcel.len()).then(|| unpack(parcel, &spans))
         };
-        self.route(is_copied, leave, land).await;
+        Self { is_lean: false, ..*self }.route(is_copied, leave, land).await;
     }
 
     async fn send_directly(&self, traffic: &dyn Traffic) {
@@ -73,7 +73,7 @@ impl Link<'_> {
 
     /// Moves the traffic that is `wanted`, given the other party and the length. Both ends must agree on that.
     ///
-    /// Parties without any take no part, so it follows a round in which all have compared their calls.
+    /// Parties without any take no part, and so compare no calls.
     pub async fn deliver_some(&self, traffic: &dyn Traffic, wanted: impl Fn(usize, usize) -> bool) {
         let (parties, mut bulks) = (self.nodes.len(), Vec::new());
         // Everyone starts at a different party, so that none is swamped.

@@ -40,7 +40,8 @@ pub(super) struct Address {
 #[repr(C)]
 pub(super) struct LetterHead {
     pub address: Address,
-    /// Covers the call's index as well.
+    /// The call's index.
+    pub call: u64,
     pub signature: u64,
     /// If not zero, the payload is this long and comes as a transfer of its own, under `bulk_tag`.
     pub bulk_len: u64,

@@ -5,7 +5,6 @@
 
 use super::frame::*;
 use super::{Fabric, Link, Sweep};
-use crate::call::mix;
 use crate::collective::{Erased, Sum};
 use crate::envelope::{Class, Content, Envelope};
 use crate::error::ErrorKind;
@@ -31,8 +30,15 @@ fn append_random_record(frame: &mut Vec<u8>, rng: &mut Rng, semaphore: Semaphore
     let words = Vec::from_iter((0..rng.usize(..6)).map(|_| number(rng, &[0, 1, 1, 2, 3, 8])));
     let odd_bytes = if rng.u8(..8) == 0 { rng.usize(..8) } else { 0 };
     let payload = [Source::of(&words), Source::of(&[0u8; 8][..odd_bytes])];
-    let contents =
-        [Content::Eager, Content::Offer, Content::Gift, Content::Answer, Content::Active, Content::Reply];
+    let contents = [
+        Content::Eager,
+        Content::Offer,
+        Content::Gift,
+        Content::Push,
+        Content::Answer,
+        Content::Active,
+        Content::Reply,
+    ];
     let (kind, content) = (rng.u8(..14), rng.choice(contents).unwrap());
     let update = rng.choice([Update::Load, Update::CompareSwap, Update::Add, Update::Min]).unwrap();
     let mut any = |fitting: &[u64]| number(rng, fitting);
@@ -42,7 +48,7 @@ fn append_random_record(frame: &mut Vec<u8>, rng: &mut Rng, semaphore: Semaphore
             let (bulk_len, bulk_tag) = (any(&[0, 0, 16]), any(&[0, 1]));
             append_record(
                 frame,
-                &LetterHead { address, signature: any(&[mix(0, 0)]), bulk_len, bulk_tag },
+                &LetterHead { address, call: any(&[0]), signature: any(&[0]), bulk_len, bulk_tag },
                 &payload,
             );
         }
@@ -119,7 +125,8 @@ fn feed(seed: u64) -> bool {
         actor.start_fetch(&query, Target::of_mut(fetched), BLOCKING);
         actor.start_send(actor.runtime.address_of(1), envelope, query, Source::of(&long), BLOCKING);
     }
-    let link = Link { network, team: 0, nodes: &[0, 1], party: 0, image: 0, call: 0, signature: 0 };
+    let link =
+        Link { network, team: 0, nodes: &[0, 1], party: 0, image: 0, call: 0, signature: 0, is_lean: false };
     let (sum, output, sweeps) = (Erased::<u64, _>::new(Sum), Target::of_mut(swept), rng.bool());
     let mut call = Box::pin(async {
         let reduction = Some((&sum as _, Target::of_mut(room)));

@@ -30,6 +30,7 @@ fn count(nodes: usize, call: impl AsyncFn(Link<'_>)) -> (u64, u32) {
         image: 0,
         call: 0,
         signature: 0,
+        is_lean: false,
     };
     let mut calls = Vec::from_iter(networks.iter().enumerate().map(|node| Box::pin(call(link(node)))));
     let has_all_finished = |_: &u32| {

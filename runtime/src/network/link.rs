@@ -1,13 +1,13 @@
 //! Letters: how the parties of a team, usually one for each node, talk during a collective call.
 //!
-//! In every call a party trades a letter with each of its neighbours on the [`Cube`], in the same
-//! order whatever the call. So parties that disagree are sure to read each other's signatures.
+//! In a call without a root, a party trades a letter with each of its neighbours on the [`Cube`], so
+//! parties that disagree read each other's signatures. One with a root mostly sends only where data goes.
+//! A disagreement then shows as a letter of another call, or else as a wait, which the supervisors compare.
 
 use super::cube::Cube;
 use super::frame::{Address, LetterHead, MAX_PAYLOAD, Taking};
 use super::lane::{Bulk, LAST_SENDER_TAG, Lane, STREAM_BYTES};
 use super::{Network, Notice};
-use crate::call::mix;
 use crate::span::{Source, Target, total_len, unpack};
 use crate::sync::Mutex;
 use crate::wait::{Bells, awaiting_network};
@@ -15,6 +15,9 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::future::{pending, poll_fn};
 use std::task::Poll;
+
+/// One call in so many trades every letter, root or not. That bounds how far a sender runs ahead.
+const CALLS_PER_TRADE: u64 = 16;
 
 struct Letter {
     head: LetterHead,
@@ -24,8 +27,15 @@ struct Letter {
 #[derive(Default)]
 struct Inbox {
     letters: SmallVec<[Letter; 1]>,
-    /// The image to wake.
-    reader: Option<usize>,
+    /// The image to wake, and what it awaits.
+    reader: Option<(usize, Awaited)>,
+}
+
+#[derive(Clone, Copy)]
+struct Awaited {
+    node: usize,
+    call: u64,
+    signature: u64,
 }
 
 /// The letters of one lane that have arrived and are not yet read.
@@ -37,10 +47,19 @@ impl Letters {
         let mut inboxes = self.0.lock();
         let inbox = inboxes.entry(head.address).or_default();
         inbox.letters.push(Letter { head, payload: SmallVec::from_slice(payload) });
-        bells.ring(inbox.reader.as_slice());
+        bells.ring(inbox.reader.map(|(image, _)| image).as_slice());
     }
 
-    fn take(&self, address: Address, reader: usize) -> Option<Letter> {
+    /// For each letter that is awaited, its sender's node, and a notice that asks whether it made the same call.
+    pub fn reminders(&self) -> Vec<(usize, Notice)> {
+        let reminder = |(address, inbox): (&Address, &Inbox)| {
+            let (_, Awaited { node, call, signature }) = inbox.reader.filter(|_| inbox.letters.is_empty())?;
+            Some((node, Notice::Awaiting { team: address.team, call, signature }))
+        };
+        self.0.lock().iter().filter_map(reminder).collect()
+    }
+
+    fn take(&self, address: Address, reader: (usize, Awaited)) -> Option<Letter> {
         let mut inboxes = self.0.lock();
         let inbox = inboxes.entry(address).or_default();
         if inbox.letters.is_empty() {
@@ -68,9 +87,17 @@ pub(crate) struct Link<'a> {
     /// The call's index.
     pub call: u64,
     pub signature: u64,
+    /// Whether letters without data are left out.
+    pub is_lean: bool,
 }
 
 impl Link<'_> {
+    /// For a call in which, with a root, data flows only from it or to it.
+    #[must_use]
+    pub fn rooted(self, has_root: bool) -> Self {
+        Self { is_lean: has_root && !self.call.is_multiple_of(CALLS_PER_TRADE), ..self }
+    }
+
     pub(super) fn cube(&self) -> Cube {
         Cube::new(self.nodes.len())
     }
@@ -104,8 +131,11 @@ impl Link<'_> {
     pub(super) async fn send<'a>(&self, to: usize, spans: &[Source<'a>]) -> Option<Bulk<'a>> {
         let address = Address { team: self.team, to: to as u32, from: self.party as u32 };
         let head =
-            LetterHead { address, signature: mix(self.signature, self.call), bulk_len: 0, bulk_tag: 0 };
+            LetterHead { address, call: self.call, signature: self.signature, bulk_len: 0, bulk_tag: 0 };
         let (node, len) = (self.nodes[to], total_len(spans));
+        if len == 0 && self.is_lean {
+            return None;
+        }
         if len <= MAX_PAYLOAD {
             self.lane(to).send(node, &head, spans);
             return None;
@@ -117,6 +147,9 @@ impl Link<'_> {
 
     /// Reads a party's next letter. A long one is still arriving, and must be passed to [`Self::finish`].
     pub(super) async fn receive<'a>(&self, from: usize, spans: &[Target<'a>]) -> Option<Bulk<'a>> {
+        if self.is_lean && total_len(spans) == 0 {
+            return None;
+        }
         self.open(from, self.next_letter(from).await, spans).await
     }
 
@@ -150,9 +183,11 @@ impl Link<'_> {
     async fn next_letter(&self, from: usize) -> Letter {
         let address = Address { team: self.team, to: self.party as u32, from: from as u32 };
         let letters = &self.network.lanes[self.lane_into(self.party)].letters;
-        let letter = self.until(|| letters.take(address, self.image)).await;
-        if letter.head.signature != mix(self.signature, self.call) {
-            self.network.notify(0, Notice::Disagreement { team: self.team, call: self.call });
+        let awaited = Awaited { node: self.nodes[from], call: self.call, signature: self.signature };
+        let letter = self.until(|| letters.take(address, (self.image, awaited))).await;
+        if (letter.head.call, letter.head.signature) != (self.call, self.signature) {
+            self.network
+                .notify(0, Notice::Disagreement { team: self.team, call: self.call.min(letter.head.call) });
             return pending().await;
         }
         letter

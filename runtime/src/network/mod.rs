@@ -183,7 +183,7 @@ impl Network {
                 Content::Answer => bytemuck::try_pod_read_unaligned(payload).is_ok_and(|answer: Answer| {
                     answer.bulk_tag == 0 || RECEIVER_TAGS.contains(&answer.bulk_tag)
                 }),
-                Content::Gift => false,
+                Content::Gift | Content::Push => false,
             }
     }
 
@@ -229,6 +229,14 @@ impl Network {
     /// This node's traffic so far, unless some will move with no word from another node.
     pub fn census(&self) -> Option<Census> {
         self.lanes.iter().try_fold(Census::default(), |sums, route| Some(sums + route.lane.census()?))
+    }
+
+    /// Asks the nodes whose letters are awaited whether they are in the same call.
+    pub fn send_reminders(&self) {
+        self.lanes
+            .iter()
+            .flat_map(|route| route.letters.reminders())
+            .for_each(|(node, notice)| self.notify(node, notice));
     }
 
     /// Tells a node's supervisor, which may be this node's.

@@ -12,6 +12,12 @@ pub(crate) enum Notice {
         team: u64,
         call: u64,
     },
+    /// We wait for your letter in this call. Did you make the same?
+    Awaiting {
+        team: u64,
+        call: u64,
+        signature: u64,
+    },
     /// To the first node: the stall timeout has run out, as this headline says.
     Stalled(String),
     /// From the first node.

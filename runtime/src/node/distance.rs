@@ -1,17 +1,19 @@
-//! Whether a node's members share a cache, found by timing.
+//! Whether data is far away, found by timing.
 //!
 //! The topology cannot tell: a virtual machine reports one cache for cores that share none, and its
 //! host moves them while they run. The answer chooses between methods that give the same bits.
+#![allow(unsafe_code)]
 
-use super::{INLINE_BYTES, Seat};
-use crate::span::{Source, Target};
+use super::{FAN_IN, INLINE_BYTES, Lender, Seat};
+use crate::span::Source;
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 /// Reading a line that another core wrote took 30 ns with a shared cache, and 130 ns without.
 const FAR: Duration = Duration::from_nanos(80);
-/// Long calls between two measurements, each of which costs about as much as four barriers.
+/// Long calls between two measurements, each of which costs about as much as six barriers.
 const CALLS_PER_MEASUREMENT: u32 = 128;
+const TRIES: usize = 3;
 
 #[derive(Default)]
 pub(crate) struct Distance {
@@ -25,10 +27,13 @@ impl Distance {
         self.is_far
     }
 
+    /// Whether members share no cache, and have changed their `source` since the others last read it.
+    ///
     /// The answer is the same for all members, which must all ask.
-    pub async fn is_far(&mut self, seat: &mut Seat) -> bool {
+    pub async fn is_far(&mut self, seat: &mut Seat, source: Source<'_>) -> bool {
         if self.calls_left == 0 {
-            self.is_far = measure_is_far(seat).await;
+            self.is_far =
+                Box::pin(async { measure_is_far(seat).await && is_fresh(seat, source).await }).await;
             self.calls_left = CALLS_PER_MEASUREMENT;
         }
         self.calls_left -= 1;
@@ -36,29 +41,54 @@ impl Distance {
     }
 }
 
+/// Whether reading the first of these bytes takes as long as from a core that shares no cache.
+pub(crate) fn is_far_away(bytes: Source<'_>) -> bool {
+    let (idle, start) = (Instant::now(), Instant::now());
+    black_box(black_box(bytes).element::<u8>(0));
+    start.elapsed() > (start - idle) + FAR
+}
+
 /// Times some reads. The answer is the same for all members, which must all ask.
 pub(crate) async fn measure_is_far(seat: &mut Seat) -> bool {
-    const TRIES: usize = 3;
     let opposite = (seat.index() + seat.members() / 2) % seat.members();
-    let mut far_reads = [0usize];
+    let mut far_reads = 0;
     for attempt in 0..TRIES {
         seat.post(Source::of(&[0u8; INLINE_BYTES]), None).await;
         seat.meet().await;
         // Away from the stamp and from the last attempt, so that no prefetcher has fetched it.
-        let at = INLINE_BYTES - 1 - 130 * attempt;
-        let (line, mut byte) = (seat.posted(opposite).slice(at..at + 1), [0u8]);
-        let (idle, start) = (Instant::now(), Instant::now());
-        Target::of_mut(&mut byte).copy_from(black_box(line));
-        black_box(byte);
-        far_reads[0] += usize::from(start.elapsed() > (start - idle) + FAR);
+        far_reads += usize::from(is_far_away(
+            seat.posted(opposite).slice(INLINE_BYTES - 1 - 130 * attempt..INLINE_BYTES),
+        ));
     }
-    seat.post(Source::of(&far_reads), None).await;
+    vote(seat, [far_reads, TRIES]).await
+}
+
+async fn is_fresh(seat: &mut Seat, source: Source<'_>) -> bool {
+    let mut counts = [0; 2];
+    let read = async |lender: &mut Lender<'_>| {
+        lender.meet().await;
+        let loans = lender.visit().await;
+        let mut others =
+            (1..lender.members()).map(|step| loans.source((lender.index() + step) % lender.members(), 0));
+        if let Some(other) = others.find(|other| !other.is_empty()) {
+            let is_far = |attempt: &usize| {
+                is_far_away(other.slice(other.len() * (2 * attempt + 1) / (2 * TRIES)..other.len()))
+            };
+            counts = [(0..TRIES).filter(is_far).count(), TRIES];
+        }
+    };
+    // SAFETY: the sources are only read.
+    unsafe { seat.lend(&[source], &[], read).await };
+    vote(seat, counts).await
+}
+
+/// Whether most reads were far, given how many of each member's were, and how many it made.
+async fn vote(seat: &mut Seat, counts: [usize; 2]) -> bool {
+    seat.post(Source::of(&counts), None).await;
     seat.meet().await;
     // A few members' votes will do, and keep the step short on a wide board.
-    let voters = (0..seat.members()).step_by(seat.members().div_ceil(8));
-    let votes = voters.clone().map(|voter| {
-        Target::of_mut(&mut far_reads).copy_from(seat.posted(voter));
-        far_reads[0]
-    });
-    2 * votes.sum::<usize>() > TRIES * voters.len()
+    let voters = (0..seat.members()).step_by(seat.members().div_ceil(FAN_IN));
+    let [far, all] =
+        [0, 1].map(|index| voters.clone().map(|voter| seat.posted(voter).word(index)).sum::<usize>());
+    2 * far > all
 }

@@ -15,7 +15,7 @@ mod tree;
 
 pub(crate) use board::{Board, Seat};
 pub(crate) use counter::Counter;
-pub(crate) use distance::{Distance, measure_is_far};
+pub(crate) use distance::{Distance, is_far_away, measure_is_far};
 pub use exposed::SemaphoreId;
 pub(crate) use exposed::{Allocation, Exposed};
 pub(crate) use inbox::{BACKLOG_BYTES, Inbox, Popped, Pressure, Reader, Records, SLOT_BYTES};

@@ -55,6 +55,10 @@ impl Registry {
         })
     }
 
+    pub fn find(&self, id: u64) -> Option<Arc<Charter>> {
+        self.charters.lock().get(&id)?.upgrade()
+    }
+
     pub fn charters(&self) -> Vec<Arc<Charter>> {
         self.charters.lock().values().filter_map(Weak::upgrade).collect()
     }

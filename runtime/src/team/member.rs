@@ -98,6 +98,7 @@ impl Who {
             image: self.actor.image,
             call: self.call.0,
             signature: self.call.1,
+            is_lean: false,
         }
     }
 }

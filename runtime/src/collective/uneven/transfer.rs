@@ -116,7 +116,9 @@ impl<'a> Transfer<'a> {
         }
         if outcome.could_stream {
             // For the next call: measuring takes steps, which would have ended this one's loans.
-            distance.is_far(seat).await;
+            distance
+                .is_far(seat, self.for_others().max_by_key(|piece| piece.len()).unwrap_or(Source::EMPTY))
+                .await;
         }
         outcome.bytes
     }

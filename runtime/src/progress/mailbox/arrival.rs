@@ -1,5 +1,4 @@
 //! What happens to a tagged message at its receiver: matching, and moving its data.
-#![allow(unsafe_code)]
 
 use super::Clerk;
 use super::sending::Address;
@@ -8,6 +7,7 @@ use crate::envelope::{Answer, Class, Content, Envelope, Offer, footprint};
 use crate::network::{BULK_RECEIVES, Bulk, Fare, Remote};
 use crate::node::Pressure;
 use crate::span::{Source, Target};
+use bytemuck::Pod;
 use smallvec::SmallVec;
 use std::collections::VecDeque;
 
@@ -61,6 +61,7 @@ impl Clerk<'_> {
             Content::Active => self.take_active(envelope, payload),
             Content::Reply => self.take_reply(envelope, payload),
             Content::Answer => self.take_answer(envelope, bytemuck::pod_read_unaligned(payload)),
+            Content::Push => self.push(envelope.origin, bytemuck::pod_read_unaligned(payload)),
             Content::Eager | Content::Offer | Content::Gift => {
                 let (posted, entries) = (&mut self.state.posted, &self.state.requests.entries);
                 let matches = |key: &usize| entries[*key].query.matches(envelope);
@@ -142,7 +143,7 @@ impl Clerk<'_> {
                 Some(vec) => vec.adopt(gift),
                 None => entry.room().copy_from(gift.bytes()),
             },
-            (None, Address::Local(_)) => entry.room().copy_from(self.offered(&offer)),
+            (None, Address::Local(sender)) => return self.copy_offer(key, sender, offer),
             (None, Address::Remote(from)) => {
                 entry.stage = Stage::Moving;
                 self.state.transfers.queued.push_back((key, from, offer));
@@ -153,31 +154,36 @@ impl Clerk<'_> {
         self.finish(key);
     }
 
-    /// The data of an offer from this node that has not been answered.
-    fn offered(&self, offer: &Offer) -> Source<'_> {
-        // SAFETY: its sender keeps it until our answer, or until it has passed through the lock that
-        // we hold. The network passes on no message that claims to be from this node.
-        unsafe {
-            Source::from_raw(std::ptr::with_exposed_provenance_mut(offer.place as usize), offer.len as usize)
+    fn answer(&self, origin: u32, offer: &Offer, bulk_tag: u32) {
+        if offer.request != Offer::UNANSWERED {
+            self.tell(
+                origin as usize,
+                Content::Answer,
+                Answer { request: offer.request, bulk_tag: bulk_tag.into() },
+            );
         }
     }
 
-    fn answer(&self, origin: u32, offer: &Offer, bulk_tag: u32) {
-        if offer.request != Offer::UNANSWERED {
-            let answer = [Answer { request: offer.request, bulk_tag: bulk_tag.into() }];
-            let me = self.runtime.rank_of(self.image) as u32;
-            let envelope =
-                Envelope { content: Content::Answer, origin: me, source: 0, tag: 0, context: 0, element: 0 };
-            let to = self.runtime.address_of(origin as usize);
-            self.runtime.post(to, envelope, [Source::of(&answer), Source::EMPTY], Fare::Free);
-        }
+    /// Sends the image `rank` a word of the runtime's own.
+    pub(super) fn tell(&self, rank: usize, content: Content, word: impl Pod) {
+        let origin = self.runtime.rank_of(self.image) as u32;
+        let envelope = Envelope { content, origin, source: 0, tag: 0, context: 0, element: 0 };
+        self.runtime.post(
+            self.runtime.address_of(rank),
+            envelope,
+            [Source::of(&[word]), Source::EMPTY],
+            Fare::Free,
+        );
     }
 
     #[inline(never)]
     fn take_answer(&mut self, envelope: &Envelope, answer: Answer) {
-        let key = answer.request as usize;
-        let entry = self.state.requests.entries.get_mut(key).filter(|entry| entry.stage == Stage::Offered);
-        match (entry, self.runtime.address_of(envelope.origin as usize)) {
+        let (key, from) = (answer.request as usize, self.runtime.address_of(envelope.origin as usize));
+        let entry = self.state.requests.entries.get_mut(key).filter(|entry| {
+            entry.stage == Stage::Offered
+                || (entry.stage == Stage::Filling && matches!(from, Address::Local(_)))
+        });
+        match (entry, from) {
             (Some(_), _) if answer.bulk_tag == 0 => self.finish(key),
             (Some(entry), Address::Remote(to)) => {
                 entry.stage = Stage::Moving;

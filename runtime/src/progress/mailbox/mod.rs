@@ -5,6 +5,7 @@
 //! unwind takes its buffers back by poisoning the job and passing through every mailbox's lock.
 
 mod arrival;
+mod copying;
 mod fetching;
 mod requests;
 mod sending;
@@ -38,6 +39,8 @@ pub(super) struct Mailbox {
     pub inbox: Arc<Inbox>,
     gifts: CachePadded<Mutex<Gifts>>,
     desk: CachePadded<Desk>,
+    /// A hint that a thread of the image is waiting for a long send, and so has time to help with it.
+    awaits_answer: CachePadded<AtomicBool>,
 }
 
 /// What only the image's own threads use, as a rule.
@@ -85,12 +88,25 @@ impl Mailbox {
             active_sent,
             states_lent,
         };
-        Self { inbox, gifts: CachePadded::default(), desk: desk.into() }
+        Self {
+            inbox,
+            gifts: CachePadded::default(),
+            desk: desk.into(),
+            awaits_answer: CachePadded::default(),
+        }
     }
 
     #[inline(always)]
     pub fn is_serving(&self) -> bool {
         self.desk.is_serving.load(Relaxed)
+    }
+
+    /// Writes only a change, so that receivers keep the line.
+    #[inline(always)]
+    fn set_awaits_answer(&self, awaits: bool) {
+        if self.awaits_answer.load(Relaxed) != awaits {
+            self.awaits_answer.store(awaits, Relaxed);
+        }
     }
 
     #[inline(always)]

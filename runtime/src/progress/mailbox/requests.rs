@@ -117,6 +117,9 @@ impl Actor {
                 if is_done(&clerk.state.requests) {
                     return Poll::Ready(then(Collector(&mut clerk.state.requests)));
                 }
+                if clerk.state.requests.entries[key].stage == Stage::Offered {
+                    mailbox.set_awaits_answer(true);
+                }
                 pending.seen.set(mailbox.desk.changes.load(Relaxed) + u64::from(clerk.has_changed));
                 Poll::Pending
             },

@@ -3,7 +3,7 @@
 
 use super::is_in_handler;
 use super::requests::Pending;
-use super::table::{Query, Stage};
+use super::table::{BLOCKING, Query, Stage};
 use crate::envelope::{Class, Content, Envelope, Offer, footprint};
 use crate::network::{Fare, MAX_PAYLOAD, Remote};
 use crate::node::SLOT_BYTES;
@@ -155,6 +155,7 @@ impl Actor {
         awaited: Option<(Source<'static>, &Query, usize)>,
     ) -> Option<Pending> {
         let key = awaited.map(|(data, query, scope)| {
+            self.mailbox().set_awaits_answer(scope == BLOCKING);
             self.with_clerk(|clerk, _| {
                 let (key, entry) = clerk.state.requests.open(Stage::Offered, query, scope);
                 entry.source = data;

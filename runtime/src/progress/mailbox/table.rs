@@ -144,6 +144,8 @@ pub(super) enum Stage {
     Offered,
     /// Matched, and crossing the network.
     Moving,
+    /// A receive that awaits its sender's part of the copying.
+    Filling,
     /// A get or an atomic that awaits replies.
     Fetching,
     Done,
