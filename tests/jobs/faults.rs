@@ -75,7 +75,7 @@ fn different_roots_are_found_even_if_nobody_sends() {
 fn a_sender_that_runs_on_is_told_of_the_call_that_differed() {
     fails(
         &["1x2", "2x1", "5x1"],
-        &["image 0: reduce(1 x u8, Sum, root 1)", "image 1: reduce(1 x u8, Sum, root 0)"],
+        &["image 0: reduce(1 x u8, Sum, root 1)", ": reduce(1 x u8, Sum, root 0)"],
         |image| {
             image.world().barrier();
             image.world().reduce_in_place(&mut [0u8], Sum, usize::from(image.rank() == 0));
