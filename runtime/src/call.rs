@@ -295,7 +295,7 @@ impl fmt::Display for Call {
 }
 
 /// A call that is not collective, for reports.
-pub(crate) struct Site(&'static str, Line);
+pub(crate) struct Site(pub &'static str, pub Line);
 
 impl Site {
     /// From the user's line.

@@ -93,6 +93,8 @@ fn freed_arrays_leak_nothing_and_too_large_a_one_is_an_error() {
             let refused = image.world().allocate::<u64>(if image.rank() == 2 { len } else { 1 });
             assert_eq!(refused.err().map(|error| error.rank), Some(if image.nodes() == 1 { 0 } else { 2 }));
         }
+        // Each piece would fit by itself.
+        assert!(image.world().allocate::<u8>(parweave::available_memory().unwrap() / 10 * 7).is_err());
         let before = memory_kib("VmRSS");
         (0..100).for_each(|_| drop(image.world().allocate::<u8>(4 << 20).unwrap()));
         assert!(memory_kib("VmRSS") < before + (64 << 10));

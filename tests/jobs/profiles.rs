@@ -14,6 +14,10 @@ fn program(image: &Image) {
     drop(world.grid(None, None));
     let handlers = Handlers::new().on(|_: &mut (), context, _: u64| context.reply(0u8)).on(|_, _, _: u8| ());
     image.serve(&mut (), handlers, |active| active.send(0, 0u64));
+    let array = world.allocate::<u64>(2).unwrap();
+    array.put(&[1], 0, 0);
+    array.get(&mut [0], 2, 0);
+    array.atomic(1, 1).add(1);
     match image.rank() {
         0 => world.send(&[0u8; 10], 2, 0),
         2 => _ = world.receive(&mut [0u8; 99], 0, 0),
@@ -39,6 +43,7 @@ fn a_profile_counts_each_line_and_finds_the_slow_image() {
             (counts("receive"), counts("grid").len(), counts("split").len()),
             (["1 10".into()].into(), 1, 0)
         );
+        assert!(["put", "get", "atomic"].iter().all(|operation| counts(operation) == ["3 24".into()].into()));
         let barrier = &rows("barrier")[0];
         let waited = humantime::parse_duration(&barrier[3].replace('µ', "u")).unwrap();
         assert!(

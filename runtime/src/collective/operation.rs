@@ -237,9 +237,23 @@ impl<'a> Operation<'a> {
     }
 
     /// Runs the call to its end on the calling thread.
-    // Inlined so that each kind of call gets its own code, but not where that only slows the build.
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[inline(always)]
     pub fn block<C: Combine>(&self, team: &Team, operator: Option<&C>) {
+        // Each kind of call gets its own code, but not where that only slows the build.
+        if cfg!(debug_assertions) {
+            self.block_erased(team, operator.map(|operator| operator as _));
+        } else {
+            self.block_as(team, operator, operator.map(|operator| operator as _));
+        }
+    }
+
+    #[inline(never)]
+    fn block_erased(&self, team: &Team, operator: Option<&dyn Combine>) {
+        self.block_as(team, operator, operator);
+    }
+
+    #[inline(always)]
+    fn block_as<C: Combine + ?Sized>(&self, team: &Team, operator: Option<&C>, erased: Option<&dyn Combine>) {
         let (actor, call) = (&team.actor, &self.call);
         let _observation = actor.observe_call(call, || self.bytes());
         team.in_turn(
@@ -252,7 +266,7 @@ impl<'a> Operation<'a> {
                     || call.shape.operator == OperatorName::ExactSum
                     || !posts(&self.blocks(&member.who), operator.is_some())
                 {
-                    return self.block_on_future(actor, member, operator.map(|operator| operator as _));
+                    return self.block_on_future(actor, member, erased);
                 }
                 member.begin(call, self.inexact);
                 actor.note_method(call, Method::Posted.name());

@@ -117,10 +117,10 @@ struct Job {
 
 impl Job {
     fn new(config: &Config, fabric: Option<&Fabric>, site: Line) -> Result<Self, Error> {
-        let startup::Agreement { plan, images_per_node, has_host_alone } = startup::agree(config, fabric)?;
+        let startup::Agreement { plan, images_per_node, nodes_of_host } = startup::agree(config, fabric)?;
         plan.notes.iter().for_each(|note| say(note));
         // In a flat job every image speaks for itself, so the others need their turns.
-        let has_host_alone = has_host_alone && !config.flat;
+        let has_host_alone = nodes_of_host.len() == 1 && !config.flat;
         let mut waiters =
             Waiters::new(plan.images.len(), plan.crowded, has_host_alone, Poison::new(fabric.is_some()));
         waiters.are_timed = config.profile || config.trace.is_some();
@@ -128,6 +128,7 @@ impl Job {
         let observer =
             || Observer::new(runtime.images(), config.trace.as_ref().map(|_| runtime.size())).into();
         runtime.observer = runtime.waiters.are_timed.then(observer);
+        runtime.nodes_of_host = nodes_of_host;
         let runtime = Arc::new(runtime);
 
         let domains = plan.images.iter().map(|place| [place.cache, place.numa, place.package]).collect();

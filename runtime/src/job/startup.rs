@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 pub(super) struct Agreement {
     pub plan: Plan,
     pub images_per_node: Vec<usize>,
-    pub has_host_alone: bool,
+    pub nodes_of_host: Vec<usize>,
 }
 
 /// Collective over the nodes.
@@ -42,12 +42,13 @@ pub(super) fn agree(config: &Config, fabric: Option<&Fabric>) -> Result<Agreemen
         check_same(flag, all.iter().map(|other| &other.settings[index].1))?;
     }
 
-    let place_in_host = all[..node].iter().filter(|other| other.host == host).count();
+    let nodes_of_host = Vec::from_iter((0..nodes).filter(|&other| all[other].host == host));
+    let place_in_host = nodes_of_host.partition_point(|&other| other < node);
     let allowances =
         Vec::from_iter(all.into_iter().filter(|other| other.host == host).map(|other| other.allowance));
     let plan = plan(config, &allowances, place_in_host);
     let images_per_node = gather(fabric, plan.as_ref().map(|plan| plan.images.len()).map_err(Error::clone))?;
-    Ok(Agreement { plan: plan?, images_per_node, has_host_alone: allowances.len() == 1 })
+    Ok(Agreement { plan: plan?, images_per_node, nodes_of_host })
 }
 
 #[derive(Serialize, Deserialize)]

@@ -130,8 +130,9 @@ impl<T: Number> Window<'_, T> {
     /// It then sees all that the writer put there before a fence or an atomic. A long wait sleeps.
     #[track_caller]
     pub fn wait_until(&self, index: usize, compare: Compare, value: T) -> T {
+        let _observation = self.messenger.actor.observe("wait_until", 0);
         let element = self.atomic(self.messenger.rank(), index);
-        let look = || Some(element.load()).filter(|&element| compare.holds(element, value));
+        let look = || Some(element.own_value()).filter(|&element| compare.holds(element, value));
         element.actor.wait(&Site::of("wait_until"), || look().map_or(Poll::Pending, Poll::Ready))
     }
 
@@ -139,7 +140,7 @@ impl<T: Number> Window<'_, T> {
     #[track_caller]
     pub fn test(&self, index: usize, compare: Compare, value: T) -> Option<T> {
         self.messenger.actor.check_not_in_handler();
-        let element = self.atomic(self.messenger.rank(), index).load();
+        let element = self.atomic(self.messenger.rank(), index).own_value();
         compare.holds(element, value).then_some(element).or_else(|| {
             self.messenger.actor.idle();
             None
@@ -193,10 +194,23 @@ impl<T: Number> Atomic<'_, T> {
         add, fetch_add, Add, "Adds `value` to the element, wrapping if it is an integer";
     }
 
+    /// A look at an element of this image's, which is no call of the user's.
+    #[inline(always)]
+    fn own_value(&self) -> T {
+        self.apply_unobserved(Update::Load, [0; 2], true)
+    }
+
     /// The result means nothing unless it `fetches`.
     #[track_caller]
     #[inline(always)]
     fn apply(&self, update: Update, operands: [u64; 2], fetches: bool) -> T {
+        let _observation = self.actor.observe("atomic", size_of::<T>());
+        self.apply_unobserved(update, operands, fetches)
+    }
+
+    #[track_caller]
+    #[inline(always)]
+    fn apply_unobserved(&self, update: Update, operands: [u64; 2], fetches: bool) -> T {
         T::from_word(match self.owner {
             Owner::Remote(to) => self.apply_remote(to, update, operands, fetches),
             Owner::Local(piece, image) => {
@@ -235,6 +249,7 @@ impl<T: Number> Atomic<'_, T> {
         old: Option<Target<'_>>,
     ) -> Option<Pending> {
         let operands = operands.map(T::to_word);
+        let _observation = self.actor.observe("atomic", size_of::<T>());
         if let Owner::Remote(to) = self.owner {
             // SAFETY: passed on to the caller.
             return unsafe { self.send(to, update, operands, old) };

@@ -62,6 +62,7 @@ impl Delegate {
     #[track_caller]
     #[inline(always)]
     pub fn quiet(&self) {
+        let _observation = self.actor.observe("quiet", 0);
         fence(SeqCst);
         self.actor.quiet(&Site::of("quiet"));
         self.finish_fetches();
@@ -71,6 +72,7 @@ impl Delegate {
     #[track_caller]
     #[inline(always)]
     pub fn wait<T>(&self, mut look: impl FnMut() -> Option<T>) -> T {
+        let _observation = self.actor.observe("wait", 0);
         self.actor.wait(&Site::of("wait"), || look().map_or(Poll::Pending, Poll::Ready))
     }
 

@@ -95,6 +95,7 @@ impl Team {
     pub fn allocate_aligned<T: Pod>(&self, len: usize, alignment: usize) -> Result<Shared<T>, OutOfMemory> {
         let (team, runtime) = (self.plain(), &self.actor.runtime);
         let call = Call { element: Element::of::<T>(), ..Call::bare(Kind::Allocate) };
+        let _observation = self.actor.observe_call(&call, || len.saturating_mul(size_of::<T>()));
         if !alignment.is_power_of_two() {
             self.actor.misuse(&call, format_args!("the alignment {alignment} is not a power of two"));
         }
@@ -103,6 +104,11 @@ impl Team {
         // The first member of a node decides for it, before any has touched memory.
         let plan = || team.plan(&lens, size_of::<T>()).map(Arc::new);
         let allocation = runtime.exposed.arrays.lock().entry(id).or_insert_with(plan).clone();
+        let total = lens.iter().fold(0usize, |total, &len| total.saturating_add(len));
+        if runtime.nodes() > 1 && total.saturating_mul(size_of::<T>()) >= CHECKED_BYTES {
+            // Nor may another node of the host have touched any, which would count twice.
+            Operation::of(&team, call).block(&team, NO_OPERATOR.as_ref());
+        }
         let allocation = allocation.filter(|allocation| {
             let piece = len
                 .checked_mul(size_of::<T>())
@@ -149,14 +155,14 @@ impl Team {
         is_far
     }
 
-    /// This node's part of an array with these pieces, if there is room for it.
+    /// This node's part of an array with these pieces, if the host has room for all of its own.
     fn plan(&self, lens: &[usize], element_size: usize) -> Option<Allocation> {
         let runtime = &self.actor.runtime;
         let mut starts = vec![0usize];
         let mut bytes_here = 0usize;
         for (rank, &len) in lens.iter().enumerate() {
             starts.push(starts[rank].checked_add(len)?);
-            if self.roster.nodes[self.roster.party_of(rank)] == runtime.node {
+            if runtime.nodes_of_host.binary_search(&self.roster.nodes[self.roster.party_of(rank)]).is_ok() {
                 bytes_here = bytes_here.checked_add(len.checked_mul(element_size)?)?;
             }
         }
@@ -197,6 +203,7 @@ impl<T: Pod> Shared<T> {
     }
 
     fn meet(&self, call: Call) {
+        let _observation = self.team.actor.observe_call(&call, || 0);
         self.team.actor.quiet(&call);
         Operation::of(&self.team, call).block(&self.team, NO_OPERATOR.as_ref());
     }
@@ -239,6 +246,7 @@ impl Image {
     /// [`Team::barrier`] includes it.
     #[track_caller]
     pub fn quiet(&self) {
+        let _observation = self.actor.observe("quiet", 0);
         fence(Ordering::SeqCst);
         self.actor.quiet(&Site::of("quiet"));
     }

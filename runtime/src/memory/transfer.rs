@@ -175,6 +175,7 @@ impl<'a, T: Pod> Window<'a, T> {
     #[track_caller]
     #[inline]
     pub fn get<'i>(&self, buffer: &mut [T], rank: usize, at: impl Into<At<'i>>) {
+        let _observation = self.messenger.actor.observe("get", size_of_val(buffer));
         // SAFETY: the get finishes before the borrow ends.
         if let Some(pending) = unsafe { self.read(buffer, rank, Reach::of(at), BLOCKING) } {
             self.messenger.actor.finish(&pending, 0);
@@ -211,7 +212,7 @@ impl<'a, T: Pod> Window<'a, T> {
         signal: Option<PostHead>,
     ) {
         let (actor, bytes) = (&self.messenger.actor, Source::of(data));
-        let mut landed = (0, 0);
+        let (mut landed, _observation) = ((0, 0), actor.observe_site(what, bytes.len()));
         match self.checked_owner(what, rank, at, data.len()) {
             Owner::Remote(to) if !bytes.is_empty() => return self.write_remote(what, data, to, at, signal),
             Owner::Remote(_) => {}
@@ -257,6 +258,7 @@ impl<'a, T: Pod> Window<'a, T> {
     ) -> Option<Pending> {
         let (what, actor, count, bytes) =
             (Site::of("get"), &self.messenger.actor, buffer.len(), Target::of_mut(buffer));
+        let _observation = actor.observe_site(&what, bytes.len());
         let from = match self.checked_owner(&what, rank, at, count) {
             Owner::Remote(from) => Some(from).filter(|_| !bytes.is_empty())?,
             Owner::Local(piece, _) => {

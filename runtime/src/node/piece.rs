@@ -250,9 +250,13 @@ unsafe fn opaque_copy(to: *mut u8, from: *const u8, len: usize, width: usize) ->
                 len: usize,
             ) -> *mut std::ffi::c_void;
         }
-        // SAFETY: a call by the C convention, with arguments that the caller answers for.
-        unsafe {
-            std::arch::asm!("call {}", in(reg) memcpy as *const (), in("rdi") to, in("rsi") from, in("rdx") len, clobber_abi("C"));
+        let most = crate::cache::longest_fast_copy(to, from);
+        for at in (0..len).step_by(most) {
+            let (to, from, len) = (to.wrapping_add(at), from.wrapping_add(at), most.min(len - at));
+            // SAFETY: a call by the C convention, with arguments that the caller answers for.
+            unsafe {
+                std::arch::asm!("call {}", in(reg) memcpy as *const (), in("rdi") to, in("rsi") from, in("rdx") len, clobber_abi("C"));
+            }
         }
         return true;
     }

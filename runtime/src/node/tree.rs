@@ -108,6 +108,28 @@ mod tests {
         }
     }
 
+    /// The most cache lines that cross, one after the other, from a member's post to its seeing all.
+    ///
+    /// Each write takes one. In each group, all children raise the counter and the last reads the others'
+    /// posts. No read is taken to overlap another, and a short operand shares its post's line.
+    fn serial_crossings(tree: &Tree, members: usize) -> usize {
+        let groups = |member: usize| std::iter::successors(tree.parent[member], |&group| tree.parent[group]);
+        let climb =
+            |member| groups(member).map(|group| 2 * tree.children[group - members].len()).sum::<usize>();
+        1 + (0..members).map(climb).max().unwrap() + tree.top.len() - 1
+    }
+
+    #[test]
+    fn crossings_grow_with_the_logarithm_of_the_images() {
+        for members in [8, 64, 256, 1024, 4096] {
+            // Caches of 8 cores, NUMA domains of 32 and packages of 128.
+            let barrier = Tree::following(&Vec::from_iter((0..members).map(|i| [i / 8, i / 32, i / 128])));
+            let counts = [barrier, Tree::regular(members)].map(|tree| serial_crossings(&tree, members));
+            println!("{members} images: crossings of a barrier and of a reduce_all of floats {counts:?}");
+            assert!(counts.iter().all(|&count| count <= 5 * members.ilog2() as usize));
+        }
+    }
+
     #[test]
     fn first_groups_stay_inside_a_cache() {
         let domains: Vec<_> = (0..96).map(|i| [i / 6, i / 24, i / 48]).collect();

@@ -20,7 +20,7 @@ pub(crate) use request::{Awaited, Loaned};
 pub use scope::Scope;
 pub(crate) use turns::{Dispenser, Receipt};
 
-use crate::call::Call;
+use crate::call::{Call, Site};
 use crate::line::Line;
 use crate::network::{Fabric, Network};
 use crate::node::{Exposed, Inbox};
@@ -45,6 +45,8 @@ pub(crate) struct Runtime {
     pub node: usize,
     /// The rank of each node's first image, and then the number of images.
     pub first_ranks: Arc<[usize]>,
+    /// The nodes that share this one's memory, itself too, in order.
+    pub nodes_of_host: Vec<usize>,
     pub exposed: Arc<Exposed>,
     pub observer: Option<Box<Observer>>,
     parked: Box<[CachePadded<Parked>]>,
@@ -77,6 +79,7 @@ impl Runtime {
             first_ranks,
             exposed,
             observer: None,
+            nodes_of_host: vec![node],
             parked,
             mailboxes,
             handles_made,
@@ -168,6 +171,11 @@ impl Actor {
         Observation::of(self.runtime.observer.as_deref(), self.image, || {
             ((operation, Line::of(caller)), bytes)
         })
+    }
+
+    #[inline(always)]
+    pub fn observe_site(&self, site: &Site, bytes: usize) -> Observation<'_> {
+        Observation::of(self.runtime.observer.as_deref(), self.image, || ((site.0, site.1), bytes))
     }
 
     #[inline(always)]
