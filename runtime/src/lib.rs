@@ -49,6 +49,7 @@ mod span;
 mod split;
 mod sync;
 mod team;
+mod thresholds;
 mod values;
 mod wait;
 

@@ -7,7 +7,9 @@
 use super::blocks::{Blocks, Pattern};
 use crate::node::{FAN_IN, INLINE_BYTES};
 use crate::team::Who;
-use std::ops::RangeInclusive;
+use crate::thresholds::{
+    CROWDED_POSTED_BYTES, CROWDED_POSTED_REDUCTION_BYTES, POSTED_BYTES, STREAM_PART_BYTES,
+};
 
 #[derive(Clone, Copy)]
 pub(super) enum Method {
@@ -34,15 +36,6 @@ impl Method {
 pub(super) const SEGMENT_BYTES: usize = 1 << 20;
 /// Bytes that stay in the first-level cache while all operands are folded into them.
 pub(super) const CHUNK_BYTES: usize = 16 << 10;
-
-/// Between two cores, posting and lending cost the same at 2 to 4 KiB.
-const POSTED_BYTES: usize = 2 << 10;
-/// When images share cores a step costs a turn of the scheduler, which pays for more copying.
-const CROWDED_POSTED_BYTES: usize = 32 << 10;
-/// Every receiver of posts folds them all, so reductions pay for that sooner.
-const CROWDED_POSTED_REDUCTION_BYTES: usize = 8 << 10;
-/// Parts of 8 KiB were half as fast as whole blocks of 32 KiB; parts above 64 KiB gained nothing.
-const STREAM_PART_BYTES: RangeInclusive<usize> = 16 << 10..=64 << 10;
 
 /// Whether a move in which a member has up to `len` bytes is posted.
 #[inline(always)]

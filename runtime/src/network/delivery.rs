@@ -3,11 +3,10 @@
 use super::frame::take;
 use super::link::Link;
 use crate::span::{Source, Span, total_len, unpack};
+use crate::thresholds::ROUTED_BYTES;
 use bytemuck::{Pod, Zeroable};
 use smallvec::SmallVec;
 
-/// Up to this many bytes between two parties, fewer messages are worth extra hops.
-pub(crate) const ROUTED_BYTES: usize = 2 << 10;
 /// Parties that one party sends to at a time.
 const WINDOW: usize = 32;
 /// The destination of a parcel that is copied to every party.

@@ -17,7 +17,7 @@ mod sweep;
 mod wire;
 
 pub(crate) use access::{ACCESS_BYTES, ReplyTo, no_such_semaphore};
-pub(crate) use delivery::{ROUTED_BYTES, Spans, Traffic};
+pub(crate) use delivery::{Spans, Traffic};
 pub(crate) use frame::{Head, MAX_PAYLOAD, PostHead, TransferHead, UpdateHead};
 pub(crate) use lane::Bulk;
 pub(crate) use link::Link;

@@ -6,10 +6,8 @@
 
 use super::link::Link;
 use crate::span::{Combine, Source, Target};
+use crate::thresholds::HALVING_BYTES;
 use std::ops::Range;
-
-/// From this length on, saving bytes is worth the extra rounds.
-const HALVING_BYTES: usize = 32 << 10;
 
 pub(crate) struct Sweep<'a> {
     /// The one party that has the value. `None` if each has an operand.

@@ -6,11 +6,10 @@
 
 use super::{FAN_IN, INLINE_BYTES, Lender, Seat};
 use crate::span::Source;
+use crate::thresholds::FAR;
 use std::hint::black_box;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-/// Reading a line that another core wrote took 30 ns with a shared cache, and 130 ns without.
-const FAR: Duration = Duration::from_nanos(80);
 /// Long calls between two measurements, each of which costs about as much as six barriers.
 const CALLS_PER_MEASUREMENT: u32 = 128;
 const TRIES: usize = 3;

@@ -6,13 +6,11 @@
 #![allow(unsafe_code)]
 
 use crate::span::{Source, Target};
+use crate::thresholds::STREAMED_BYTES;
 use bytemuck::{CheckedBitPattern, NoUninit};
 use memmap2::{Advice, MmapOptions, MmapRaw};
 use std::slice::from_raw_parts;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::*};
-
-/// Between far cores, streaming and copying cost the same at about this length.
-const STREAMED_BYTES: usize = 4 << 10;
 
 #[derive(Clone, Copy, PartialEq, Debug, NoUninit, CheckedBitPattern)]
 #[repr(u8)]

@@ -8,12 +8,9 @@ use super::bundle::{self, Bundle, bundle_len};
 use super::transfer::{List, Sink, Transfer};
 use crate::collective::crossing::{Crossing, pairs};
 use crate::collective::methods::Method;
-use crate::network::ROUTED_BYTES;
 use crate::node::{Lender, Seat};
 use crate::span::{Source, Target, total_len};
-
-/// Between two or three parties, copying this much costs less than a second round.
-const BUNDLED_BYTES: usize = 48 << 10;
+use crate::thresholds::{BUNDLED_BYTES, ROUTED_BYTES};
 
 impl Transfer<'_> {
     fn parties(&self) -> usize {

@@ -12,6 +12,7 @@ use crate::collective::methods::{Method, posts_move, stream_part};
 use crate::node::{Distance, Lender, Loans, Seat};
 use crate::span::{Combine, Source, Target, total_len};
 use crate::team::Who;
+use crate::thresholds::STREAMED_ON_REQUEST_BYTES;
 use smallvec::SmallVec;
 use std::future::poll_fn;
 use std::ops::Range;
@@ -256,9 +257,13 @@ impl<'a> Transfer<'a> {
         let could_stream =
             loans.is_some() && pattern.to.is_none() && stream_part(who, pattern, 0, None).is_some();
         let outcome = Outcome { bytes: total_len(&places), could_stream };
+        let lent = |sender| (0..who.size).filter(move |&to| to != sender).map(move |to| (sender, to));
+        let lens =
+            lenders.flat_map(lent).map(|(sender, to)| self.piece(seat, loans.as_ref(), sender, to).len());
+        let longest = if could_stream && is_far { lens.max().unwrap_or(0) } else { 0 };
         let method = match loans {
             None => Method::Posted,
-            Some(_) if could_stream && is_far => Method::Streamed(0),
+            Some(_) if longest >= STREAMED_ON_REQUEST_BYTES => Method::Streamed(0),
             Some(_) => Method::Lent,
         };
         who.actor.note_method(self.call, method.name());
@@ -268,10 +273,6 @@ impl<'a> Transfer<'a> {
             (first..pieces.len()).chain(0..first).for_each(|index| places[index].copy_from(pieces[index]));
             return outcome;
         }
-        let lent = |sender| (0..who.size).filter(move |&to| to != sender).map(move |to| (sender, to));
-        let lens =
-            lenders.flat_map(lent).map(|(sender, to)| self.piece(seat, loans.as_ref(), sender, to).len());
-        let longest = lens.max().unwrap_or(0);
         for (index, _) in senders.clone().enumerate().filter(|&(_, sender)| !seat.is_lent(sender)) {
             places[index].copy_from(pieces[index]);
         }

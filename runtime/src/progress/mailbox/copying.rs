@@ -1,7 +1,4 @@
 //! Copying a long message inside a node. The receiver does it, with help from a sender that is only waiting.
-//!
-//! Who writes matters. On 256 KiB, a receiver alone took 15 µs from a core that shares its cache, and
-//! 55 µs from one that does not. Half each took 13 and 51, and a sender that wrote past the caches 29 and 29.
 #![allow(unsafe_code)]
 
 use super::Clerk;
@@ -10,11 +7,8 @@ use crate::envelope::{Answer, Content, Offer, Push};
 use crate::node::is_far_away;
 use crate::span::{Source, Target};
 use crate::sync::Ordering::Relaxed;
+use crate::thresholds::{SHARED_COPY_BYTES, STREAMED_BYTES, STREAMED_ON_REQUEST_BYTES};
 use std::ptr::with_exposed_provenance_mut;
-
-/// Asking for help takes a round trip, which paid from 8 KiB between far cores, and from 32 KiB between near ones.
-const STREAMED_BYTES: usize = 8 << 10;
-const SHARED_BYTES: usize = 32 << 10;
 
 impl Clerk<'_> {
     /// The data of an offer from this node that has not been answered.
@@ -33,11 +27,12 @@ impl Clerk<'_> {
                 && !self.runtime.waiters.crowded
                 && self.runtime.mailboxes[sender].awaits_answer.load(Relaxed)
         };
+        let least = if self.state.posted.is_empty() { STREAMED_ON_REQUEST_BYTES } else { STREAMED_BYTES };
         let kept = match data.len() {
-            len if len < STREAMED_BYTES || !can_help() => len,
+            len if len < least || !can_help() => len,
             // Data that has not changed since we last read it is as near as can be.
             len if is_far_away(data.slice(len / 2..len)) => 0,
-            len if len < SHARED_BYTES => len,
+            len if len < SHARED_COPY_BYTES => len,
             len => (len / 2).next_multiple_of(64),
         };
         let is_helped = kept < data.len();

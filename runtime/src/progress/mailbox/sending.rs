@@ -9,12 +9,11 @@ use crate::network::{Fare, MAX_PAYLOAD, Remote};
 use crate::node::SLOT_BYTES;
 use crate::progress::{Actor, Runtime};
 use crate::span::Source;
+use crate::thresholds::CROWDED_EAGER_BYTES;
 use bytemuck::Pod;
 use slab::Slab;
 use std::any::Any;
 
-/// When images share cores, waiting for the receiver costs more than copying this much twice.
-const CROWDED_EAGER_BYTES: usize = 32 << 10;
 /// Bytes of `Vec`s that may wait for an image before their senders wait too.
 const GIFT_BYTES: usize = 16 << 20;
 
