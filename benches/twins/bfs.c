@@ -73,9 +73,9 @@ int main(int argc, char **argv) {
         for (depth = 1; anywhere; depth++) {
             memset(sends, 0, sizeof sends);
             for (int i = 0; i < found; i++)
-                for (long k = starts[frontier[i]]; k < starts[frontier[i] + 1]; k++) {
-                    uint32_t to = targets[k] % size;
-                    out[cuts[to] + sends[to]++] = targets[k] / size;
+                for (long k = starts[frontier[i]], last = starts[frontier[i] + 1]; k < last; k++) {
+                    uint32_t to = targets[k] % size, index = targets[k] / size;
+                    out[cuts[to] + sends[to]++] = index;
                 }
             MPI_Alltoall(sends, 1, MPI_INT, receives, 1, MPI_INT, MPI_COMM_WORLD);
             int got = place(receives, places, size);

@@ -91,9 +91,14 @@ impl<A: Pod> Batch<'_, A> {
                 format_args!("send of {} to image {to} at {}", Element::of::<A>().name(), Line::caller());
             self.port.actor.misuse(&what, format_args!("image {to} is not in a job of {size}"));
         }
-        self.flush(to);
-        self.held[to].reserve_exact((BATCH_BYTES / size_of::<A>()).max(1));
-        self.held[to].push(item);
+        let most = (BATCH_BYTES / size_of::<A>()).max(1);
+        if self.held[to].len() >= most {
+            self.flush(to);
+        }
+        // Whole batches for every image at once would cost a short round more than its messages do.
+        let held = &mut self.held[to];
+        held.reserve_exact((4 * held.len()).max(64).min(most) - held.len());
+        held.push(item);
     }
 
     #[track_caller]
