@@ -13,6 +13,10 @@ mod collectives {}
 mod errors {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/first-program.md")]
+mod first_program {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/messages.md")]
 mod messages {}
 
