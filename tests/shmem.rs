@@ -15,7 +15,9 @@ struct Bench(tempfile::TempDir);
 
 impl Bench {
     fn new() -> Self {
-        let bench = Self(tempfile::Builder::new().prefix("shmem test").tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap());
+        let bench = Self(
+            tempfile::Builder::new().prefix("shmem test").tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap(),
+        );
         for source in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/shmem")).unwrap() {
             let source = source.unwrap();
             std::fs::copy(source.path(), bench.0.path().join(source.file_name())).unwrap();
@@ -159,14 +161,19 @@ fn a_bad_call_ends_the_job_with_its_name_and_line() {
 #[test]
 fn a_pe_ends_as_a_process_would() {
     let bench = Bench::with("-DTHREADS endings.c");
-    for (case, status, last) in [("status", 3, Some("0 went on")), ("thread", 4, Some("0 went on")), ("unfinalized", 0, None)] {
+    for (case, status, last) in
+        [("status", 3, Some("0 went on")), ("thread", 4, Some("0 went on")), ("unfinalized", 0, None)]
+    {
         let outcome = bench.job((1, 2), case);
         let always = ["destructor of 0", "destructor of 1", "farewell from 0", "farewell from 1"];
         let expected = Vec::from_iter(last.into_iter().chain(always));
         assert_eq!((outcome.status, sorted(&outcome.stdout)), (Some(status), expected), "{outcome:#?}");
     }
     let outcome = bench.job((1, 2), "abandon");
-    assert!(outcome.status == Some(5) && outcome.stderr.contains("PE 1 exited with status 5"), "{outcome:#?}");
+    assert!(
+        outcome.status == Some(5) && outcome.stderr.contains("PE 1 exited with status 5"),
+        "{outcome:#?}"
+    );
     for layout in layouts([(1, 2), (2, 1)]) {
         let (outcome, file) = (bench.job(layout, "global log"), bench.path("log"));
         assert!(outcome.status == Some(7) && outcome.stdout.contains("last words"), "{outcome:#?}");
@@ -201,7 +208,11 @@ fn a_program_that_needs_processes_gets_them_and_is_told() {
 #[test]
 fn the_command_serves_as_a_compiler() {
     let bench = Bench::new();
-    for line in ["parweave cc -c library.c", "ar rcs libown.a library.o", "parweave cc -DUSER -MD -c library.c -o user.o"] {
+    for line in [
+        "parweave cc -c library.c",
+        "ar rcs libown.a library.o",
+        "parweave cc -DUSER -MD -c library.c -o user.o",
+    ] {
         bench.build(line);
     }
     bench.run("parweave cc user.o -o app").assert_refused(&["undefined reference to `remembered_pe'"]);

@@ -16,8 +16,7 @@ static ssize_t write_lines(void *descriptor, const char *text, size_t len) {
     return SERVE(write_lines, TOKEN(0), (intptr_t)descriptor, text, len) ? len : 0;
 }
 
-static FILE *open_output(FILE *shared, int size, int mode) {
-    int descriptor = fileno(shared);
+static FILE *open_output(FILE *shared, int descriptor, int size, int mode) {
     cookie_io_functions_t functions = {.write = write_lines};
     FILE *own = parweave_is_alone ? NULL : fopencookie((void *)(intptr_t)descriptor, "w", functions);
     if (!own) {
@@ -33,8 +32,8 @@ static FILE *open_output(FILE *shared, int size, int mode) {
 PRIVATE void parweave_open_streams(FILE *const process[3], int rank, int size) {
     /* As under mpirun, the input is the first PE's. */
     stdin = rank == 0 || parweave_is_alone ? process[0] : fmemopen("", 0, "r");
-    stdout = open_output(process[1], size, _IOLBF);
-    stderr = open_output(process[2], size, _IONBF);
+    stdout = open_output(process[1], 1, size, _IOLBF);
+    stderr = open_output(process[2], 2, size, _IONBF);
 }
 
 #define WITH_ARGUMENTS(call) \

@@ -18,18 +18,11 @@ pub(crate) static STATUS: AtomicI32 = AtomicI32::new(0);
 /// This node's PEs that have failed before finalising.
 static FAILED: AtomicUsize = AtomicUsize::new(0);
 
-unsafe extern "C" {
-    /// Flushes every stream as `exit` does, without waiting for a thread that is blocked in one.
-    fn fcloseall() -> c_int;
-}
-
 /// Flushes all output, says `message`, runs `last`, and ends the process. Other threads that try stop.
 pub(crate) fn end_process(status: c_int, message: Option<String>, last: impl FnOnce()) -> ! {
     static ENDING: Once = Once::new();
     ENDING.call_once(|| {
-        // SAFETY: streams stay usable, though unbuffered.
-        unsafe { fcloseall() };
-        output::release(|_| true);
+        output::flush_all();
         if let Some(message) = message {
             _ = std::io::stderr().write_all(format!("parweave: {message}\n").as_bytes());
         }
@@ -41,7 +34,10 @@ pub(crate) fn end_process(status: c_int, message: Option<String>, last: impl FnO
 }
 
 impl Pe {
+    /// Ends a job that has not failed, once every node has flushed its files.
     fn end_job(&self, status: c_int, message: Option<String>) -> ! {
+        self.delegate.other_nodes().for_each(|node| self.delegate.tell(node, output::FLUSH_ALL, &[0]));
+        self.delegate.quiet();
         end_process(status, message, || self.delegate.abort_nodes(status))
     }
 
@@ -49,7 +45,7 @@ impl Pe {
     #[cold]
     pub fn fail(&self) -> ! {
         self.stop_if_ended();
-        self.end_job(1, Some(self.delegate.failure().to_string()))
+        end_process(1, Some(self.delegate.failure().to_string()), || self.delegate.abort_nodes(1))
     }
 
     pub fn global_exit(&self, status: c_int) {
@@ -59,12 +55,13 @@ impl Pe {
     /// The PE's process would end now. Returns once all PEs have ended, and only on its main thread.
     pub fn end(&self, status: c_int, is_main_thread: bool) {
         self.stop_if_ended();
-        output::release(|rank| rank == self.rank);
+        self.finish_lines();
         let status = status & 0xff;
         if status != 0 && !self.is(Phase::Finalized) {
             self.abandon_job(status);
         }
         self.finalize();
+        self.delegate.quiet();
         self.enter(Phase::Ended);
 
         // The status is that of the first PE that failed.

@@ -8,7 +8,7 @@ use crate::pe::Pe;
 use crate::program::Program;
 use crate::settings::Settings;
 use crate::symmetric::{Memory, Region};
-use crate::{Error, names};
+use crate::{Error, names, output};
 use object::Object;
 use parweave::{Config, Image, foreign};
 use rustix::process::{Resource, getrlimit};
@@ -44,6 +44,7 @@ pub fn run(
 ) -> Result<u8, Error> {
     let (program, settings) = (&*Box::leak(Box::new(program)), Settings::from_env()?);
     names::install(program);
+    foreign::Delegate::set_reader(output::read_from_node);
     become_program(arguments);
     // Every other thread inherits this mask, so that signals go to the PE.
     let mask = program.reason_for_processes().is_some().then(block_signals);
@@ -62,6 +63,7 @@ pub fn run(
             end_process(1, Some(message), || ());
         }
     })?;
+    output::release_all();
     Ok(STATUS.load(Relaxed) as u8)
 }
 

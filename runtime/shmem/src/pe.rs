@@ -32,6 +32,8 @@ pub(crate) struct Pe {
     pub heap: Mutex<Heap>,
     pub teams: Teams,
     pub scanner: Mutex<Scanner>,
+    /// Whether its output, and its errors, go through the first node.
+    pub detours: [bool; 2],
     phase: AtomicU8,
     level: AtomicI32,
     has_threads: AtomicBool,
@@ -53,6 +55,7 @@ impl Pe {
             heap: Mutex::new(heap),
             teams: Teams::new(image),
             scanner: Mutex::default(),
+            detours: crate::output::choose_detours(image),
             phase: AtomicU8::new(Phase::Started as u8),
             level: AtomicI32::new(SHMEM_THREAD_SINGLE),
             has_threads: AtomicBool::new(false),

@@ -4,8 +4,9 @@ use crate::call::Site;
 use crate::error::Error;
 use crate::image::Image;
 use crate::line::Line;
-use crate::network::Fabric;
+use crate::network::{ACCESS_BYTES, Fabric, READER, Remote, TO_READER, TransferHead};
 use crate::progress::{Actor, Pending};
+use crate::span::Source;
 use crate::sync::{AtomicBool, Mutex, Ordering::*, fence};
 use crate::wait::unwinding_cause;
 use std::fmt;
@@ -84,6 +85,29 @@ impl Delegate {
     /// Sends at once what this thread has left packed for other nodes.
     pub fn flush(&self) {
         self.actor.flush();
+    }
+
+    /// Sets, once for the process, what takes the bytes that other nodes [`tell`](Self::tell) this one.
+    ///
+    /// It runs on whichever thread polls the network, and must not communicate.
+    pub fn set_reader(reader: fn(u64, &[u8])) {
+        READER.get_or_init(|| reader);
+    }
+
+    /// Sends bytes to the reader of another node, as a put: in order, perhaps in parts, and by the next quiet.
+    #[track_caller]
+    pub fn tell(&self, node: usize, subject: u64, bytes: &[u8]) {
+        let (what, to) = (Site::of("tell"), Remote { rank: self.actor.runtime.first_ranks[node], node });
+        let head = TransferHead { array: TO_READER, start: subject, ..bytemuck::Zeroable::zeroed() };
+        for part in bytes.chunks(ACCESS_BYTES) {
+            self.actor.access(&what, to, (&head, &[Source::of(part)]), None, 0);
+        }
+        self.flush();
+    }
+
+    /// The nodes that the image is not in.
+    pub fn other_nodes(&self) -> impl Iterator<Item = usize> {
+        (0..self.actor.runtime.nodes()).filter(|&node| node != self.actor.runtime.node)
     }
 
     /// Makes every wait of the node look again.

@@ -13,12 +13,17 @@ use crate::error::{Error, ErrorKind};
 use crate::node::{Allocation, Piece, SemaphoreId};
 use crate::span::{Source, Target};
 use bytemuck::{Pod, Zeroable};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 /// Bytes that may be on their way, unconfirmed, over one lane to one node.
 const WINDOW_BYTES: u64 = 1 << 20;
 /// The most data, with its indices, in one record.
 pub(crate) const ACCESS_BYTES: usize = 60 << 10;
+
+/// In place of an array's id: the bytes are for the target node's [`READER`], with `start` as their subject.
+pub(crate) const TO_READER: u64 = u64::MAX;
+/// How another language's part of this process takes bytes from other nodes.
+pub(crate) static READER: OnceLock<fn(u64, &[u8])> = OnceLock::new();
 
 /// Bytes of accesses to one node over one lane.
 #[derive(Default)]
@@ -115,6 +120,9 @@ impl Network {
     #[inline(always)]
     pub(super) fn serve(&self, node: usize, record: Record<'_>, last: &mut LastArray) -> Option<()> {
         match record {
+            Record::Transfer(TransferHead { array: TO_READER, start, .. }, payload) => {
+                READER.get().map(|read| read(start, payload))
+            }
             Record::Transfer(head, payload) => {
                 self.transfer(node, head, payload, self.piece(last, head.array, head.to)?)
             }

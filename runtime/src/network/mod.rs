@@ -16,7 +16,7 @@ mod packs;
 mod sweep;
 mod wire;
 
-pub(crate) use access::{ACCESS_BYTES, ReplyTo, no_such_semaphore};
+pub(crate) use access::{ACCESS_BYTES, READER, ReplyTo, TO_READER, no_such_semaphore};
 pub(crate) use delivery::{Spans, Traffic};
 pub(crate) use frame::{Head, MAX_PAYLOAD, PostHead, TransferHead, UpdateHead};
 pub(crate) use lane::Bulk;
