@@ -115,8 +115,8 @@ pub const FAMILIES: &[Family] = &[
         ("void *=shrealloc(void *ptr, size_t size)", "return CALL(reallocate, ptr, size);"),
         ("void =shfree(void *ptr)", "CALL(release, ptr);"),
         ("void {barrier,sync}(SET, long *pSync)", "CALL(barrier, ACTIVE_SET);"),
-        ("void wait_until(long *ivar, int cmp, long cmp_value)", "WATCH(Wait, All, ivar, 1, 0, 0, cmp, &cmp_value, 0);"),
-        ("void wait(long *ivar, long cmp_value)", "WATCH(Wait, All, ivar, 1, 0, 0, SHMEM_CMP_NE, &cmp_value, 0);"),
+        ("void wait_until(long *ivar, int cmp, long cmp_value)", "WATCH_ONE(Wait, cmp);"),
+        ("void wait(long *ivar, long cmp_value)", "WATCH_ONE(Wait, SHMEM_CMP_NE);"),
         ("long swap(long *dest, long value, int pe)", "FETCHING(long, Swap, dest, value, 0);"),
         // Caches are coherent, so these have nothing to do.
         ("void {clear_cache_inv,set_cache_inv,udcflush}(void)", ""),
@@ -176,9 +176,9 @@ pub const FAMILIES: &[Family] = &[
     ], ..GENERIC },
 
     Family { elements: &[SHORTS, ARITHMETIC, BITWISE], functions: &[
-        ("void <wait_until>(TYPE *ivar, int cmp, TYPE cmp_value)", "WATCH(Wait, All, ivar, 1, 0, 0, cmp, &cmp_value, 0);"),
-        ("void <wait>(TYPE *ivar, TYPE cmp_value)", "WATCH(Wait, All, ivar, 1, 0, 0, SHMEM_CMP_NE, &cmp_value, 0);"),
-        ("int <test>(TYPE *ivar, int cmp, TYPE cmp_value)", "return WATCH(Test, All, ivar, 1, 0, 0, cmp, &cmp_value, 0);"),
+        ("void <wait_until>(TYPE *ivar, int cmp, TYPE cmp_value)", "WATCH_ONE(Wait, cmp);"),
+        ("void <wait>(TYPE *ivar, TYPE cmp_value)", "WATCH_ONE(Wait, SHMEM_CMP_NE);"),
+        ("int <test>(TYPE *ivar, int cmp, TYPE cmp_value)", "return WATCH_ONE(Test, cmp);"),
     ], ..GENERIC },
     Family { elements: &[SHORTS, ARITHMETIC, BITWISE], functions: &[
         ("{void,int} <{wait_until,test}_all>(TYPE *ivars, size_t nelems, const int *status, int cmp, TYPE cmp_value)",

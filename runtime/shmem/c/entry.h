@@ -30,6 +30,9 @@
 #define WATCH(patience, quorum, words, ...) \
     CALL(watch, Patience_##patience, Quorum_##quorum, NUMBER(__typeof__(*words)), sizeof *words, words, __VA_ARGS__)
 
+#define WATCH_ONE(patience, comparison) \
+    CALL(watch_one, Patience_##patience, NUMBER(__typeof__(*ivar)), sizeof *ivar, ivar, comparison, cmp_value)
+
 /* The operators on the types that Rust lacks. */
 #define DEFINE_COMBINER(name, type, result) \
     static inline void name(void *into, const void *other) { \

@@ -73,7 +73,7 @@ impl Pe {
             let place = self.place(DESTINATION, dest, len);
             self.check_given("source", source);
             // SAFETY: the program answers for it.
-            place.segment.put(unsafe { from_raw_parts(source, len) }, rank, At::Offset(place.offset), 1);
+            place.segment.put(unsafe { from_raw_parts(source, len) }, rank, place.offset);
         }
     }
 
@@ -93,9 +93,7 @@ impl Pe {
             let Place { segment, offset, .. } = self.place(SOURCE, source, len);
             self.check_given("destination", dest);
             // SAFETY: the program answers for the buffer, until its quiet if the get does not block.
-            unsafe {
-                segment.get(from_raw_parts_mut(dest, len), rank, At::Offset(offset), 1, self.later(finish))
-            };
+            unsafe { segment.get(from_raw_parts_mut(dest, len), rank, offset, self.later(finish)) };
         }
     }
 
@@ -141,7 +139,7 @@ impl Pe {
         // SAFETY: the program answers for the source.
         let data =
             unsafe { if local.stride == 1 { from_raw_parts(local.first, len) } else { &local.pack() } };
-        place.segment.put(data, rank, at, size);
+        place.segment.put_at(data, rank, at, size);
     }
 
     pub unsafe fn get_strided(
@@ -165,10 +163,10 @@ impl Pe {
         // SAFETY: the gets block, and the program answers for the destination.
         unsafe {
             if local.stride == 1 {
-                return place.segment.get(from_raw_parts_mut(local.first, len), rank, at, size, None);
+                return place.segment.get_at(from_raw_parts_mut(local.first, len), rank, at, size, None);
             }
             let mut packed = vec![0; len];
-            place.segment.get(&mut packed, rank, at, size, None);
+            place.segment.get_at(&mut packed, rank, at, size, None);
             local.unpack(&packed);
         }
     }

@@ -99,6 +99,9 @@ services! {
         patience: Patience, quorum: Quorum, number: Number, size: usize, words: *const u8, count: usize,
         indices: *mut usize, status: *const c_int, comparison: c_int, values: *const u8, value_step: usize
     ) -> usize;
+    running fn watch_one(
+        patience: Patience, number: Number, size: usize, word: *const u8, comparison: c_int, value: u64
+    ) -> c_int;
     running fn signal_wait(signal: *const u8, comparison: c_int, value: u64) -> u64;
     running fn signal_fetch(signal: *const u8) -> u64;
     running fn set_lock(lock: *mut u8);

@@ -131,7 +131,7 @@ fn run_pe(
         eprintln!("parweave: PE {}: heap {:?}, variables {:?}", image.rank(), ranges[0], ranges[1]);
     }
     // SAFETY: neither the heap nor the copy is ever unmapped, and no call writes to constants.
-    let [blocks, variables, constants] = ranges.map(|bytes| unsafe { Region::expose(image.world(), bytes) });
+    let [blocks, variables, constants] = ranges.map(|bytes| unsafe { Region::expose(image, bytes) });
     blocks.len.store(0, Relaxed);
     let pe = &*Box::leak(Box::new(Pe::new(image, Memory { heap: blocks, variables, constants }, heap)));
     if program.may_start_threads {

@@ -2,7 +2,7 @@
 
 use crate::abi::TeamId;
 use crate::pe::Pe;
-use parweave::Team;
+use parweave::Image;
 use parweave::foreign::Segment;
 use std::ffi::c_int;
 use std::ops::Range;
@@ -32,10 +32,10 @@ impl Region {
     ///
     /// # Safety
     /// As for [`Segment::expose`].
-    pub unsafe fn expose(world: &Team, bytes: Range<*mut u8>) -> Self {
+    pub unsafe fn expose(image: &Image, bytes: Range<*mut u8>) -> Self {
         let len = bytes.end.addr() - bytes.start.addr();
         // SAFETY: passed on to the caller.
-        let segment = unsafe { Segment::expose(world, bytes.start, len) };
+        let segment = unsafe { Segment::expose(image, bytes.start, len) };
         Self { start: bytes.start, len: len.into(), segment }
     }
 

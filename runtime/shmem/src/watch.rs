@@ -28,23 +28,23 @@ struct Watched {
     value_step: usize,
 }
 
-impl Watched {
-    /// # Safety
-    /// `word` is aligned, and has `self.size` bytes.
-    #[inline(always)]
-    unsafe fn load(&self, word: *const u8) -> i128 {
-        // SAFETY: passed on to the caller.
-        let bits = unsafe {
-            match self.size {
-                2 => (*word.cast::<AtomicU16>()).load(Acquire).into(),
-                4 => (*word.cast::<AtomicU32>()).load(Acquire).into(),
-                _ => (*word.cast::<AtomicU64>()).load(Acquire),
-            }
-        };
-        let spare = 64 - 8 * self.size;
-        if self.is_signed { ((bits << spare) as i64 >> spare).into() } else { bits.into() }
-    }
+/// # Safety
+/// `word` is aligned, and has `size` bytes.
+#[inline(always)]
+unsafe fn load(word: *const u8, size: usize, is_signed: bool) -> i128 {
+    // SAFETY: passed on to the caller.
+    let bits = unsafe {
+        match size {
+            2 => (*word.cast::<AtomicU16>()).load(Acquire).into(),
+            4 => (*word.cast::<AtomicU32>()).load(Acquire).into(),
+            _ => (*word.cast::<AtomicU64>()).load(Acquire),
+        }
+    };
+    let spare = 64 - 8 * size;
+    if is_signed { ((bits << spare) as i64 >> spare).into() } else { bits.into() }
+}
 
+impl Watched {
     /// # Safety
     /// The arrays have such an index.
     #[inline(always)]
@@ -59,8 +59,8 @@ impl Watched {
     unsafe fn holds(&self, index: usize) -> bool {
         // SAFETY: passed on to the caller.
         unsafe {
-            let value = self.load(self.values.add(index * self.value_step));
-            self.compare.holds(self.load(self.words.add(index * self.size)), value)
+            let value = load(self.values.add(index * self.value_step), self.size, self.is_signed);
+            self.compare.holds(load(self.words.add(index * self.size), self.size, self.is_signed), value)
         }
     }
 }
@@ -80,8 +80,8 @@ impl Pe {
     }
 
     /// Repeats `look` until it finds something.
-    #[inline(always)]
-    pub fn wait<T>(&self, mut look: impl FnMut() -> Option<T>) -> T {
+    #[inline(never)]
+    fn wait<T>(&self, mut look: impl FnMut() -> Option<T>) -> T {
         let may_be_unwoken = || self.has_threads() || HAS_POINTERS.load(Relaxed);
         let found = self.delegate.wait(|| look().map(Some).or_else(|| may_be_unwoken().then_some(None)));
         found.unwrap_or_else(|| self.poll(&mut look))
@@ -173,6 +173,30 @@ impl Pe {
                 none
             }),
         }
+    }
+
+    /// As [`Self::watch`] for one word, whose `value` C has converted to 64 bits.
+    #[inline(always)]
+    pub fn watch_one(
+        &self,
+        patience: Patience,
+        number: Number,
+        size: usize,
+        word: *const u8,
+        comparison: c_int,
+        value: u64,
+    ) -> c_int {
+        let (compare, is_signed) = (self.comparison(comparison), number == Number::Signed);
+        let value = if is_signed { (value as i64).into() } else { i128::from(value) };
+        self.words(Use::Reads("variable"), word, 1, size);
+        // SAFETY: it has been checked.
+        let holds = move || compare.holds(unsafe { load(word, size, is_signed) }, value);
+        match patience {
+            _ if holds() => return 1,
+            Patience::Wait => self.wait(|| holds().then_some(())),
+            Patience::Test => self.delegate.idle(),
+        }
+        (patience == Patience::Wait).into()
     }
 
     fn signal(&self, signal: *const u8) -> &AtomicU64 {

@@ -64,6 +64,7 @@ impl Delegate {
     #[inline(always)]
     pub fn quiet(&self) {
         let _observation = self.actor.observe("quiet", 0);
+        let _observation = self.actor.observe("quiet", 0);
         fence(SeqCst);
         self.actor.quiet(&Site::of("quiet"));
         self.finish_fetches();
@@ -74,6 +75,7 @@ impl Delegate {
     #[inline(always)]
     pub fn wait<T>(&self, mut look: impl FnMut() -> Option<T>) -> T {
         let _observation = self.actor.observe("wait", 0);
+        let _observation = self.actor.observe("wait_until", 0);
         self.actor.wait(&Site::of("wait"), || look().map_or(Poll::Pending, Poll::Ready))
     }
 

@@ -5,16 +5,22 @@ use super::transfer::Reach;
 use super::window::Owner;
 use super::{At, Delegate, Integer, Window};
 use crate::call::{Call, Kind, Site};
+use crate::image::Image;
 use crate::node::{Allocation, Piece, Update};
-use crate::progress::BLOCKING;
-use crate::span::Target;
-use crate::team::Team;
+use crate::progress::{Actor, BLOCKING};
+use crate::span::{Source, Target};
 use std::sync::{Arc, OnceLock};
 
-/// One run of memory on each member of a team, with words of any width in it. Places count bytes.
+/// One run of memory on each image, with words of any width in it. Places count bytes.
 ///
 /// It stays exposed until the job ends. Any thread may use it, under the rules of its [`Delegate`].
-pub struct Segment(Window<'static, u8>);
+pub struct Segment {
+    window: Window<'static, u8>,
+    /// The pieces of this node, at hand because a foreign call cannot hoist the search out of a loop.
+    /// Empty while calls are profiled.
+    near: Box<[Piece]>,
+    first_rank: usize,
+}
 
 // SAFETY: only the marker that makes Rust's threads take a handle keeps a window from being `Sync`.
 unsafe impl Sync for Segment {}
@@ -39,13 +45,13 @@ pub enum Change<T> {
 }
 
 impl Segment {
-    /// Exposes `len` bytes of each member, from a `start` that is a multiple of 8. Collective.
+    /// Exposes `len` bytes of each image, from a `start` that is a multiple of 8. Collective.
     ///
     /// # Safety
     /// The bytes stay mapped until the job ends, and are writable where they are written. Accesses
     /// that race, here or in the other language, are atomics of one width.
-    #[track_caller]
-    pub unsafe fn expose(team: &Team, start: *mut u8, len: usize) -> Self {
+    pub unsafe fn expose(image: &Image, start: *mut u8, len: usize) -> Self {
+        let team = image.world();
         let (actor, (_, id, lens)) = (&team.actor, team.announce(Call::bare(Kind::Allocate), len));
         let plan = || {
             let ends = lens.iter().scan(0, |end, len| {
@@ -60,35 +66,78 @@ impl Segment {
         // SAFETY: passed on to the caller.
         allocation.pieces[actor.image].get_or_init(|| Arc::new(unsafe { Piece::mixed(start, len) }));
         team.barrier();
+        let first_rank = actor.runtime.rank_of(0);
+        let near =
+            allocation.pieces.iter().zip(&lens[first_rank..]).filter(|_| actor.runtime.observer.is_none());
+        // SAFETY: each owner has promised the same.
+        let near = near
+            .map(|(piece, &len)| unsafe { Piece::mixed(piece.get().expect("all have met").start(), len) })
+            .collect();
         // It outlives any measurement of the distance between cores, so its puts never stream.
-        Self(Window::new(team.duplicate(), id, allocation, false))
+        Self { window: Window::new(team.duplicate(), id, allocation, false), near, first_rank }
+    }
+
+    /// A piece of this node, and its owner's index here.
+    #[inline(always)]
+    fn near(&self, rank: usize) -> Option<(&Piece, usize)> {
+        let image = rank.wrapping_sub(self.first_rank);
+        Some((self.near.get(image)?, image))
+    }
+
+    #[inline(always)]
+    fn actor(&self) -> &Actor {
+        &self.window.messenger.actor
     }
 
     /// Where the bytes of `rank` start, if it is in this node. Not collective.
-    #[track_caller]
     pub fn start_of(&self, rank: usize) -> Option<*mut u8> {
-        match self.0.owner(&Site::of("start_of"), rank, Some(0)) {
+        match self.window.owner(&Site::of("start_of"), rank, Some(0)) {
             Owner::Local(piece, _) => Some(piece.start()),
             Owner::Remote(_) => None,
         }
     }
 
-    /// As [`Window::put`]. A strided index starts `item` bytes. Not collective.
-    #[track_caller]
+    /// As [`Window::put`]. Not collective.
     #[inline(always)]
-    pub fn put(&self, data: &[u8], rank: usize, at: At<'_>, item: usize) {
-        self.0.write(&Site::of("put"), data, rank, reach(at, item, data.len()), None);
+    pub fn put(&self, data: &[u8], rank: usize, offset: usize) {
+        if let Some((piece, image)) = self.near(rank)
+            && piece.write(offset, Source::of(data), false).is_some()
+        {
+            return self.actor().waiters().bells.ring(&[image]);
+        }
+        self.put_at(data, rank, At::Offset(offset), 1);
     }
 
-    /// As [`Window::get`], with `item` as in [`Self::put`]. Not collective.
+    /// The same, to a place whose strided indices each start `item` bytes. Not collective.
+    #[inline(never)]
+    pub fn put_at(&self, data: &[u8], rank: usize, at: At<'_>, item: usize) {
+        let _observation = self.actor().observe("put", data.len());
+        self.window.write(&Site::of("put"), data, rank, reach(at, item, data.len()), None);
+    }
+
+    /// As [`Window::get`]. If it is left to a delegate for `later`, it ends by that one's next quiet.
     ///
-    /// If it is left to a delegate for `later`, it has finished by that one's next quiet.
+    /// Not collective.
     ///
     /// # Safety
     /// Nothing else uses `buffer` until the get has finished.
-    #[track_caller]
     #[inline(always)]
-    pub unsafe fn get(
+    pub unsafe fn get(&self, buffer: &mut [u8], rank: usize, offset: usize, later: Option<&Delegate>) {
+        if let Some((piece, _)) = self.near(rank)
+            && piece.read(offset, Target::of_mut(buffer)).is_some()
+        {
+            return;
+        }
+        // SAFETY: passed on to the caller.
+        unsafe { self.get_at(buffer, rank, At::Offset(offset), 1, later) }
+    }
+
+    /// The same, from a place as in [`Self::put_at`]. Not collective.
+    ///
+    /// # Safety
+    /// As for [`Self::get`].
+    #[inline(never)]
+    pub unsafe fn get_at(
         &self,
         buffer: &mut [u8],
         rank: usize,
@@ -96,10 +145,11 @@ impl Segment {
         item: usize,
         later: Option<&Delegate>,
     ) {
-        let reach = reach(at, item, buffer.len());
+        let (_observation, reach) =
+            (self.actor().observe("get", buffer.len()), reach(at, item, buffer.len()));
         // SAFETY: passed on to the caller.
-        if let Some(pending) = unsafe { self.0.read(buffer, rank, reach, BLOCKING) } {
-            Delegate::settle(&self.0.messenger.actor, pending, later);
+        if let Some(pending) = unsafe { self.window.read(buffer, rank, reach, BLOCKING) } {
+            Delegate::settle(self.actor(), pending, later);
         }
     }
 
@@ -109,7 +159,6 @@ impl Segment {
     ///
     /// # Safety
     /// `old` is null, or is valid and used by nothing else until the operation has finished.
-    #[track_caller]
     #[inline(always)]
     pub unsafe fn update<T: Integer>(
         &self,
@@ -128,7 +177,37 @@ impl Segment {
             Change::Or(value) => (Update::Or, [value; 2]),
             Change::Xor(value) => (Update::Xor, [value; 2]),
         };
-        let word = self.0.word::<T>(rank, offset);
+        let words = operands.map(T::to_word);
+        if let Some((piece, image)) = self.near(rank)
+            && let Some(held) = piece.update(offset, size_of::<T>(), update, T::ARITHMETIC, words)
+        {
+            if !old.is_null() {
+                // SAFETY: the caller answers for it.
+                unsafe { old.write_unaligned(T::from_word(held)) };
+            }
+            if update != Update::Load {
+                self.actor().waiters().bells.ring(&[image]);
+            }
+            return;
+        }
+        // SAFETY: passed on to the caller.
+        unsafe { self.update_anywhere(rank, offset, update, operands, old, later) }
+    }
+
+    /// # Safety
+    /// As for [`Self::update`].
+    #[inline(never)]
+    unsafe fn update_anywhere<T: Integer>(
+        &self,
+        rank: usize,
+        offset: usize,
+        update: Update,
+        operands: [T; 2],
+        old: *mut T,
+        later: Option<&Delegate>,
+    ) {
+        let (_observation, word) =
+            (self.actor().observe("atomic", size_of::<T>()), self.window.word::<T>(rank, offset));
         // SAFETY: passed on to the caller.
         let pending = unsafe {
             word.start(
@@ -138,7 +217,7 @@ impl Segment {
             )
         };
         if let Some(pending) = pending {
-            Delegate::settle(&self.0.messenger.actor, pending, later);
+            Delegate::settle(self.actor(), pending, later);
         }
     }
 }

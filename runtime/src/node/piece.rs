@@ -105,7 +105,7 @@ impl Piece {
 
     /// `None`, and nothing is written, if the bytes do not fit. A long write that `streams` goes past
     /// the caches, which is faster if its reader shares none with us.
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, offset: usize, data: Source<'_>, streams: bool) -> Option<()> {
         if streams && data.len() >= STREAMED_BYTES {
             return self.stream(offset, data);
@@ -114,16 +114,10 @@ impl Piece {
         let width = self.copy_width(to, data.len());
         // SAFETY: in bounds and aligned on our side, and `data` is valid.
         unsafe {
-            if !opaque_copy(to, from, data.len(), width) {
-                with_width!(
-                    width,
-                    Word,
-                    Atomic,
-                    for at in (0..data.len()).step_by(size_of::<Word>()) {
-                        Atomic::from_ptr(to.add(at).cast())
-                            .store(from.add(at).cast::<Word>().read_unaligned(), Relaxed);
-                    }
-                );
+            if data.len() == width {
+                store_word(to, from, width);
+            } else if !opaque_copy(to, from, data.len(), width) {
+                copy_words(to, from, data.len(), width, store_word);
             }
         }
         Some(())
@@ -148,23 +142,16 @@ impl Piece {
     }
 
     /// `None` if the bytes are not in the piece.
-    #[inline]
+    #[inline(always)]
     pub fn read(&self, offset: usize, buffer: Target<'_>) -> Option<()> {
         let (to, from) = (buffer.start(), self.at(offset, buffer.len())?);
         let width = self.copy_width(from, buffer.len());
         // SAFETY: as in `write`.
         unsafe {
-            if !opaque_copy(to, from, buffer.len(), width) {
-                with_width!(
-                    width,
-                    Word,
-                    Atomic,
-                    for at in (0..buffer.len()).step_by(size_of::<Word>()) {
-                        to.add(at)
-                            .cast::<Word>()
-                            .write_unaligned(Atomic::from_ptr(from.add(at).cast()).load(Relaxed));
-                    }
-                );
+            if buffer.len() == width {
+                load_word(to, from, width);
+            } else if !opaque_copy(to, from, buffer.len(), width) {
+                copy_words(to, from, buffer.len(), width, load_word);
             }
         }
         Some(())
@@ -229,6 +216,54 @@ impl Piece {
     /// The first byte, for a change of phase.
     pub fn start(&self) -> *mut u8 {
         self.start
+    }
+}
+
+/// # Safety
+/// `to` is an aligned word of a piece, and `from` is valid for `width` bytes.
+#[inline(always)]
+unsafe fn store_word(to: *mut u8, from: *const u8, width: usize) {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        with_width!(
+            width,
+            Word,
+            Atomic,
+            Atomic::from_ptr(to.cast()).store(from.cast::<Word>().read_unaligned(), Relaxed)
+        )
+    }
+}
+
+/// # Safety
+/// As for [`store_word`], the other way round.
+#[inline(always)]
+unsafe fn load_word(to: *mut u8, from: *const u8, width: usize) {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        with_width!(
+            width,
+            Word,
+            Atomic,
+            to.cast::<Word>().write_unaligned(Atomic::from_ptr(from.cast_mut().cast()).load(Relaxed))
+        )
+    }
+}
+
+/// # Safety
+/// `copy` may be called on every word of both.
+#[inline(always)]
+unsafe fn copy_words(
+    to: *mut u8,
+    from: *const u8,
+    len: usize,
+    width: usize,
+    copy: unsafe fn(*mut u8, *const u8, usize),
+) {
+    let mut at = 0;
+    while at < len {
+        // SAFETY: passed on to the caller.
+        unsafe { copy(to.add(at), from.add(at), width) };
+        at += width;
     }
 }
 
