@@ -96,7 +96,7 @@ fn collectives_work_on_teams_and_active_sets() {
 
 #[test]
 fn threads_belong_to_their_pe() {
-    Bench::with("-fopenmp threads.c").assert_passes_everywhere();
+    Bench::with("-fopenmp threads.c -lgomp").assert_passes_everywhere();
 }
 
 #[test]
@@ -112,7 +112,7 @@ fn cxx_has_overloads_and_private_statics() {
 
 #[test]
 fn each_pe_sees_the_c_library_as_a_process_does_and_lines_do_not_mix() {
-    let bench = Bench::with("libc.c");
+    let bench = Bench::with("libc.c -lc");
     bench.build("cc -DPLAIN libc.c -o plain");
     let arguments = "a,b,c -vn 3 -- -v";
     let expected = bench.run(&format!("./plain {arguments}"));
@@ -232,5 +232,10 @@ fn the_command_serves_as_a_compiler() {
     // As the probes of `configure` are.
     std::fs::write(bench.path("probe.c"), "int puts(const char *); int main() { puts(\"ok\"); }").unwrap();
     bench.build("parweave cc probe.c");
+    assert_eq!(oks(&bench.run("./a.out")), 1);
+
+    // A link that writes nothing leaves an older file alone.
+    bench.build("cc probe.c");
+    assert_eq!(bench.run("parweave cc probe.c --version").status, Some(0));
     assert_eq!(oks(&bench.run("./a.out")), 1);
 }

@@ -11,9 +11,10 @@ const TAKE_A_VALUE: &str = "-o --output -x -I -L -D -U -T -u -z -e -B -MF -MT -M
     -isysroot -iprefix -Xlinker -Xassembler -Xpreprocessor -Xclang -target --param --sysroot";
 /// Options that stop before a program is linked.
 const STOP_EARLY: &str = "-c -S -E -M -MM -fsyntax-only -r -###";
-/// Options that ask for another kind of executable, or for the C++ library, which is added later.
-const DROPPED: &str = "-pie -no-pie -fpie -fPIE -fno-pie -fno-PIE -fno-pic -fno-PIC -lstdc++";
+/// Options that ask for another kind of executable, or for a standard library, which must come after the kit.
+const DROPPED: &str = "-pie -no-pie -fpie -fPIE -fno-pie -fno-PIE -fno-pic -fno-PIC -lstdc++ -lc";
 const CXX_ENDINGS: &str = "cc cpp cxx c++ cp C CPP ii";
+const HEADER_ENDINGS: &str = "h hh hpp hxx";
 /// Response files may name one another, and themselves.
 const DEEPEST_RESPONSE: usize = 16;
 
@@ -56,6 +57,8 @@ impl Arguments {
         let mut all = Vec::new();
         words.iter().for_each(|word| expand(word, 0, &mut all));
         let (mut has_input, mut stops, mut is_library, mut is_static, mut has_cxx) = Default::default();
+        // A header by itself is precompiled, and nothing is linked.
+        let mut has_linked = false;
         let mut output = &b"a.out"[..];
         let mut rest = all.iter().map(|word| word.as_bytes());
         while let Some(word) = rest.next() {
@@ -67,18 +70,21 @@ impl Arguments {
                 }
                 (b"-shared", _) => is_library = true,
                 (b"-static" | b"-static-pie", _) => is_static = true,
-                ([b'-', b'l', name @ ..], _) => (has_input, has_cxx) = (true, has_cxx || name == b"stdc++"),
+                ([b'-', b'l', name @ ..], _) => {
+                    (has_input, has_linked, has_cxx) = (true, true, has_cxx || name == b"stdc++")
+                }
                 ([b'-', _, ..], _) => {
                     stops |= is_in(STOP_EARLY, word);
                     output = word.strip_prefix(b"--output=").unwrap_or(output);
                 }
                 _ => {
                     let ending = Path::new(std::ffi::OsStr::from_bytes(word)).extension().unwrap_or_default();
+                    has_linked |= !is_in(HEADER_ENDINGS, ending.as_bytes());
                     (has_input, has_cxx) = (true, has_cxx || is_in(CXX_ENDINGS, ending.as_bytes()));
                 }
             }
         }
-        let goal = match (has_input, stops, is_library) {
+        let goal = match (has_input, stops || !has_linked, is_library) {
             (false, ..) => Goal::Answer,
             (_, true, _) => Goal::Part,
             (_, _, true) => Goal::Library,
@@ -104,6 +110,7 @@ mod tests {
             ("--version", (Goal::Answer, "a.out", false)),
             ("-v -I include -o x", (Goal::Answer, "x", false)),
             ("-MD -MF a.cpp -c a.c -oa.o", (Goal::Part, "a.o", false)),
+            ("all.h -o all.h.gch", (Goal::Part, "all.h.gch", false)),
             ("-E -", (Goal::Part, "a.out", false)),
             ("-shared a.o -o liba.so", (Goal::Library, "liba.so", false)),
             ("a.c b.cpp -Xlinker -E --output=app", (Goal::Program, "app", true)),

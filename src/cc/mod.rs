@@ -5,6 +5,7 @@ pub mod host;
 mod kit;
 
 use std::ffi::{OsStr, OsString};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::Command;
@@ -57,11 +58,19 @@ pub fn compile(Driver(usual, variable): Driver, words: Vec<OsString>) -> anyhow:
     if usual == CXX.0 || arguments.has_cxx {
         command.args(cxx_library(&compiler, usual == CXX.0));
     }
+    let before = identity(&arguments.output);
     let status = command.status().map_err(cannot_start)?;
     if !status.success() {
         std::process::exit(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1));
     }
-    finish(&arguments.output)
+    // A linker may only have been asked its version, or have written to /dev/null.
+    if identity(&arguments.output) == before { Ok(()) } else { finish(&arguments.output) }
+}
+
+/// Changes when the regular file at `path` does.
+fn identity(path: &Path) -> Option<(u64, i64, i64)> {
+    let file = path.metadata().ok().filter(|file| file.is_file())?;
+    Some((file.ino(), file.ctime(), file.ctime_nsec()))
 }
 
 /// Each PE gets its own C++ library, and so its own `std::cout`, where that can be linked statically.
@@ -79,10 +88,6 @@ fn cxx_library(compiler: &OsStr, is_implied: bool) -> Vec<&'static str> {
 }
 
 fn finish(program: &Path) -> anyhow::Result<()> {
-    // Build systems link to /dev/null to see whether they can.
-    if !program.is_file() {
-        return Ok(());
-    }
     let finished = parweave_shmem::finish_link(program, &std::env::current_exe()?);
     // Otherwise make would take it for up to date.
     finished

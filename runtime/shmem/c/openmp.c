@@ -3,7 +3,8 @@
 
 #include "internal.h"
 
-static pthread_mutex_t critical = PTHREAD_MUTEX_INITIALIZER;
+/* The link asks for this by name, or a libgomp earlier on the command line would win. */
+PRIVATE pthread_mutex_t parweave_critical = PTHREAD_MUTEX_INITIALIZER;
 
-REPLACEMENT void GOMP_critical_start(void) { pthread_mutex_lock(&critical); }
-REPLACEMENT void GOMP_critical_end(void) { pthread_mutex_unlock(&critical); }
+REPLACEMENT void GOMP_critical_start(void) { pthread_mutex_lock(&parweave_critical); }
+REPLACEMENT void GOMP_critical_end(void) { pthread_mutex_unlock(&parweave_critical); }

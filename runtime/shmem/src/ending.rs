@@ -5,7 +5,6 @@ use crate::output;
 use crate::pe::{Pe, Phase};
 use parweave::{Max, foreign};
 use std::ffi::c_int;
-use std::io::Write;
 use std::sync::Once;
 use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering::*};
 use std::time::{Duration, Instant};
@@ -24,7 +23,7 @@ pub(crate) fn end_process(status: c_int, message: Option<String>, last: impl FnO
     ENDING.call_once(|| {
         output::flush_all();
         if let Some(message) = message {
-            _ = std::io::stderr().write_all(format!("parweave: {message}\n").as_bytes());
+            output::say(&message);
         }
         last();
         // SAFETY: it ends the process. Exit handlers would run under the feet of the other PEs.

@@ -110,7 +110,7 @@ impl Pe {
 
     /// Collective. Only after the PEs have agreed is it certain that they got the same block.
     fn take_block(&self, heap: &mut Heap, len: usize, alignment: usize) -> Option<Range<usize>> {
-        let neighbours = self.roster(TeamId::SHARED).size();
+        let neighbours = self.delegate.images_of_host();
         let fits = len < LARGE || parweave::available_memory().is_none_or(|left| len <= left / neighbours);
         if self.agree("the size or the alignment that they ask for", [len, alignment], !fits) {
             return None;

@@ -20,7 +20,7 @@ pub static FILES: [(&str, &[u8]); 6] = [
 ];
 
 /// What the compiler is told when it links a program, after the program's own files and libraries.
-pub const LINK_ARGUMENTS: [&str; 6] = [
+pub const LINK_ARGUMENTS: [&str; 7] = [
     // Each copy uses its own variables and functions, and nothing is left to be missed at run time.
     "-shared",
     "-Wl,-Bsymbolic,-z,defs,--no-allow-shlib-undefined",
@@ -28,5 +28,6 @@ pub const LINK_ARGUMENTS: [&str; 6] = [
     "-Wl,-e,_start,-l:Scrt1.o,--wrap=__libc_start_main",
     "-Wl,--wrap=pthread_create,--wrap=pthread_exit,--wrap=clock_gettime,--wrap=_ZNSt8ios_base15sync_with_stdioEb",
     "-Wl,--wrap=MPI_Init,--wrap=MPI_Init_thread,--wrap=MPI_Finalize",
+    "-Wl,-u,parweave_critical",
     "-lparweave-shmem",
 ];

@@ -84,6 +84,12 @@ pub(crate) fn release_all() {
     }
 }
 
+/// Prints a message of parweave's, on a line of its own.
+pub(crate) fn say(message: &str) {
+    let nobody = (usize::MAX, libc::STDERR_FILENO);
+    _ = locked(&OUTPUT).emit(nobody, format!("parweave: {message}\n").as_bytes());
+}
+
 /// Takes what another node has told this one.
 pub(crate) fn read_from_node(subject: u64, text: &[u8]) {
     if subject == FLUSH_ALL {

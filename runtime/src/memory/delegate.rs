@@ -107,6 +107,16 @@ impl Delegate {
         self.flush();
     }
 
+    /// How many images share the memory of this one's host.
+    pub fn images_of_host(&self) -> usize {
+        let runtime = &self.actor.runtime;
+        runtime
+            .nodes_of_host
+            .iter()
+            .map(|&node| runtime.first_ranks[node + 1] - runtime.first_ranks[node])
+            .sum()
+    }
+
     /// The nodes that the image is not in.
     pub fn other_nodes(&self) -> impl Iterator<Item = usize> {
         (0..self.actor.runtime.nodes()).filter(|&node| node != self.actor.runtime.node)
