@@ -31,6 +31,8 @@ pub(super) struct Supervisor<'a> {
     inquiry: Inquiry<'a>,
     waves: Waves,
     patrols: u64,
+    /// Whether the first node has said why the job failed.
+    is_reported: bool,
     crews: &'a [Arc<Crew>],
     stall_timeout: Option<Duration>,
     /// When the stall that was last reported began.
@@ -49,6 +51,7 @@ impl<'a> Supervisor<'a> {
             inquiry: Inquiry { runtime, registry },
             waves: Waves::default(),
             patrols: 0,
+            is_reported: false,
             crews,
             stall_timeout,
             reported_stall: None,
@@ -174,6 +177,7 @@ impl<'a> Supervisor<'a> {
 
     fn heed(&mut self, notice: Notice) {
         let runtime = self.runtime;
+        self.is_reported |= matches!(notice, Notice::Reported);
         if runtime.waiters.poison.is_set() {
             return;
         }
@@ -183,7 +187,7 @@ impl<'a> Supervisor<'a> {
             Notice::Stalled(headline) => self
                 .conclude(Error::new(ErrorKind::Stall, self.inquiry.ask(Question::Waits).under(&headline))),
             Notice::Inquiry(question) => self.inquiry.answer(runtime.network(), question),
-            Notice::Testimony { .. } => {}
+            Notice::Testimony { .. } | Notice::Reported => {}
             Notice::Awaiting { team, call, signature } => {
                 let differs = |team: Arc<Charter>| {
                     team.boards()
@@ -222,14 +226,20 @@ impl<'a> Supervisor<'a> {
 
     fn wind_up(&self, cause: &Error, running: &AtomicUsize) {
         if let Some(network) = &self.runtime.network {
-            // The first node speaks for all. Another does so only if that one does not abort.
-            if self.runtime.node != 0 {
+            // The first node speaks for all. Another does so only if that one does not seem to have.
+            if self.runtime.node == 0 {
+                (1..self.runtime.nodes()).for_each(|node| network.notify(node, Notice::Reported));
+            } else {
                 network.notify(0, Notice::Failed(cause.clone()));
                 poll_for(network, GRACE);
             }
-            say(cause);
+            if !self.is_reported
+                && !network.take_notices().iter().any(|notice| matches!(notice, Notice::Reported))
+            {
+                say(cause);
+            }
             // Aborting at once can make the launcher drop the message.
-            thread::sleep(Duration::from_millis(100));
+            poll_for(network, Duration::from_millis(100));
             Fabric::abort(1);
         }
         self.runtime.waiters.bells.ring_all();

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 pub(crate) enum Notice {
     /// To the first node: print this and abort.
     Failed(Error),
+    /// From the first node: it prints why the job failed. A launcher may take seconds to end the others.
+    Reported,
     /// To the first node: members of a team differ on this call.
     Disagreement {
         team: u64,
