@@ -29,13 +29,12 @@ pub fn reduce_all<T: Pod>(
         Some(source) => Buffers::Apart(source, destination),
         None => Buffers::InPlace(destination),
     };
-    let operation = Operation::new(team, Kind::ReduceAll, buffers, 0).by(&operator);
-    run(team, &operation, &Erased::new(operator));
+    let mut operation = Operation::new(team, Kind::ReduceAll, buffers, 0).by(&operator);
+    run(team, &mut operation, &Erased::new(operator));
 }
 
 #[inline(never)]
-fn run(team: &Team, operation: &Operation<'_>, operator: &dyn Combine) {
-    let mut operation = *operation;
+fn run(team: &Team, operation: &mut Operation<'_>, operator: &dyn Combine) {
     // As constants, these let the compiler drop the code of the other kinds of call.
     (operation.call.shape.kind, operation.call.shape.root) = (Kind::ReduceAll, 0);
     operation.block(team, Some(&Dynamic(operator)));

@@ -8,7 +8,10 @@
 #define ALIAS(name) extern __typeof__(p##name) name __attribute__((weak, alias("p" #name)));
 
 #define CALL(service, ...) SERVE(service, token, ##__VA_ARGS__)
-#define ACTIVE_SET parweave_services.active_set(parweave_pe, token, PE_start, logPE_stride, PE_size)
+#define ACTIVE_SET \
+    (PE_start == 0 && logPE_stride == 0 && PE_size == parweave_pes \
+         ? SHMEM_TEAM_WORLD \
+         : parweave_services.active_set(parweave_pe, token, PE_start, logPE_stride, PE_size))
 #define GIVE(place, value) ({ int given = (value); if (place) *(place) = given; })
 
 #define NUMBER(type) \

@@ -9,6 +9,7 @@
 #define REPLACEMENT __attribute__((weak))
 
 PRIVATE extern void *parweave_pe;
+PRIVATE extern int parweave_pes;
 PRIVATE extern struct services parweave_services;
 /* The first byte of this copy. */
 PRIVATE extern const char __ehdr_start[];

@@ -31,6 +31,7 @@ PRIVATE extern void *__dso_handle;
 PRIVATE void parweave_open_streams(FILE *const process[3], int rank, int size);
 
 void *parweave_pe;
+int parweave_pes;
 struct services parweave_services;
 _Bool parweave_is_alone;
 unsigned long parweave_main_thread;
@@ -95,6 +96,7 @@ __attribute__((noinline)) static void run_main(void) {
 void parweave_start(const struct start *given) {
     start = *given;
     parweave_pe = start.pe;
+    parweave_pes = start.size;
     parweave_services = *start.services;
     parweave_is_alone = start.is_alone;
     parweave_main_thread = pthread_self();

@@ -6,7 +6,6 @@ use crate::access::Spread;
 use crate::pe::Pe;
 use crate::symmetric::{DESTINATION, SOURCE, Use};
 use parweave::{BitAnd, BitOr, BitXor, Max, Min, Operator, Pod, Product, Sum, Team, foreign};
-use std::borrow::Cow;
 use std::ffi::c_int;
 use std::ptr::slice_from_raw_parts_mut;
 
@@ -33,12 +32,23 @@ impl Buffer {
         self.0.addr()
     }
 
-    /// Copied if it overlaps `dest`.
+    /// Calls `call` with these bytes, or with a copy if they overlap `dest`.
     #[inline(always)]
-    fn apart_from<'a>(self, dest: Self) -> Cow<'a, [u8]> {
+    fn apart_from(self, dest: Self, call: impl FnOnce(&[u8])) {
         let overlaps =
             self.start() < dest.start() + dest.0.len() && dest.start() < self.start() + self.0.len();
-        if overlaps { self.read().to_vec().into() } else { self.read().into() }
+        let copy;
+        call(if overlaps {
+            copy = self.copy();
+            &copy
+        } else {
+            self.read()
+        });
+    }
+
+    #[cold]
+    fn copy(self) -> Vec<u8> {
+        self.read().to_vec()
     }
 }
 
@@ -77,19 +87,27 @@ impl Pe {
         root: c_int,
         role: Root,
     ) -> c_int {
-        self.collectively(team, |team| {
-            let (root, len) = (self.check_member(team, root), self.bytes(count, size));
-            if team.rank() != root {
-                return team.broadcast_in_place(self.buffer(DESTINATION, dest, len).write(), root);
-            }
-            let source = self.buffer(SOURCE, source, len);
-            if role == Root::Keeps || source.start() == dest.addr() {
-                // The root's buffer is only read.
-                return team.broadcast_in_place(source.write(), root);
-            }
-            let dest = self.buffer(DESTINATION, dest, len);
-            team.broadcast(&source.apart_from(dest), dest.write(), root);
-        })
+        self.collectively(
+            team,
+            #[inline(always)]
+            |team| {
+                let (root, len) = (self.check_member(team, root), self.bytes(count, size));
+                if team.rank() != root {
+                    return team.broadcast_in_place(self.buffer(DESTINATION, dest, len).write(), root);
+                }
+                let source = self.buffer(SOURCE, source, len);
+                if role == Root::Keeps || source.start() == dest.addr() {
+                    // The root's buffer is only read.
+                    return team.broadcast_in_place(source.write(), root);
+                }
+                let dest = self.buffer(DESTINATION, dest, len);
+                source.apart_from(
+                    dest,
+                    #[inline(always)]
+                    |source| team.broadcast(source, dest.write(), root),
+                );
+            },
+        )
     }
 
     #[inline(always)]
@@ -117,15 +135,23 @@ impl Pe {
         count: usize,
         size: usize,
     ) -> c_int {
-        self.collectively(team, |team| {
-            let source = self.buffer(SOURCE, source, self.bytes(count, size));
-            let dest = self.buffer(DESTINATION, dest, self.bytes(count, size * team.size()));
-            if source.start() == dest.start() + team.rank() * count * size {
-                team.gather_all_in_place(dest.write());
-            } else {
-                team.gather_all(&source.apart_from(dest), dest.write());
-            }
-        })
+        self.collectively(
+            team,
+            #[inline(always)]
+            |team| {
+                let source = self.buffer(SOURCE, source, self.bytes(count, size));
+                let dest = self.buffer(DESTINATION, dest, self.bytes(count, size * team.size()));
+                if source.start() == dest.start() + team.rank() * count * size {
+                    team.gather_all_in_place(dest.write());
+                } else {
+                    source.apart_from(
+                        dest,
+                        #[inline(always)]
+                        |source| team.gather_all(source, dest.write()),
+                    );
+                }
+            },
+        )
     }
 
     pub fn alltoall(
@@ -138,28 +164,37 @@ impl Pe {
         count: usize,
         size: usize,
     ) -> c_int {
-        self.collectively(team, |team| {
-            let len = self.bytes(count, size * team.size());
-            if len == 0 || (dest_stride, source_stride) == (1, 1) {
-                let (source, dest) = (self.buffer(SOURCE, source, len), self.buffer(DESTINATION, dest, len));
-                return team.exchange(&source.apart_from(dest), dest.write());
-            }
-            if dest_stride.min(source_stride) < 1 {
-                self.refuse(format_args!(
-                    "the strides are {dest_stride} and {source_stride}, but must be at least 1"
-                ));
-            }
-            let dest = Spread { first: dest, stride: dest_stride, count: len / size, size };
-            let source = Spread { first: source.cast_mut(), stride: source_stride, ..dest };
-            self.spread_place(DESTINATION, dest);
-            self.spread_place(SOURCE, source);
-            // SAFETY: both have been checked.
-            unsafe {
-                let mut packed = source.pack();
-                team.exchange_in_place(&mut packed);
-                dest.unpack(&packed);
-            }
-        })
+        self.collectively(
+            team,
+            #[inline(always)]
+            |team| {
+                let len = self.bytes(count, size * team.size());
+                if len == 0 || (dest_stride, source_stride) == (1, 1) {
+                    let (source, dest) =
+                        (self.buffer(SOURCE, source, len), self.buffer(DESTINATION, dest, len));
+                    return source.apart_from(
+                        dest,
+                        #[inline(always)]
+                        |source| team.exchange(source, dest.write()),
+                    );
+                }
+                if dest_stride.min(source_stride) < 1 {
+                    self.refuse(format_args!(
+                        "the strides are {dest_stride} and {source_stride}, but must be at least 1"
+                    ));
+                }
+                let dest = Spread { first: dest, stride: dest_stride, count: len / size, size };
+                let source = Spread { first: source.cast_mut(), stride: source_stride, ..dest };
+                self.spread_place(DESTINATION, dest);
+                self.spread_place(SOURCE, source);
+                // SAFETY: both have been checked.
+                unsafe {
+                    let mut packed = source.pack();
+                    team.exchange_in_place(&mut packed);
+                    dest.unpack(&packed);
+                }
+            },
+        )
     }
 
     #[inline(always)]
@@ -176,7 +211,7 @@ impl Pe {
     ) -> c_int {
         let len = self.bytes(count, size);
         let buffers = (self.buffer(SOURCE, source, len), self.buffer(DESTINATION, dest, len));
-        self.collectively(team, |team| {
+        self.collectively(team, #[inline(always)] |team| {
             macro_rules! by_size {
                 ($operator:expr, $($type:ty),*) => {
                     match size {
@@ -213,9 +248,13 @@ impl Pe {
         if !(source.start() | dest.start()).is_multiple_of(align_of::<T>()) {
             self.refuse(format_args!("a buffer is not aligned to {} bytes", align_of::<T>()));
         }
-        let source = (source.start() != dest.start()).then(|| source.apart_from(dest));
-        let source = source.as_deref().map(bytemuck::cast_slice);
-        foreign::reduce_all(team, source, bytemuck::cast_slice_mut(dest.write()), operator);
+        let target = || bytemuck::cast_slice_mut(dest.write());
+        if source.start() == dest.start() {
+            return foreign::reduce_all(team, None, target(), operator);
+        }
+        source.apart_from(dest, |source| {
+            foreign::reduce_all(team, Some(bytemuck::cast_slice(source)), target(), operator)
+        });
     }
 }
 

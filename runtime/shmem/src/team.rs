@@ -12,6 +12,8 @@ use std::ffi::{c_int, c_long};
 use std::sync::Mutex;
 
 pub(crate) struct Teams {
+    /// At hand, since most calls are on it.
+    world: Member,
     members: Slots<Member>,
     contexts: Slots<TeamId>,
     /// By start, stride and size. Making a team takes messages, so each is kept.
@@ -33,24 +35,35 @@ unsafe impl Send for Member {}
 // SAFETY: likewise.
 unsafe impl Sync for Member {}
 
+impl Member {
+    fn of(team: Team, config: TeamConfig) -> Self {
+        Self { team, turn: Mutex::new(()), config, contexts: Mutex::default() }
+    }
+}
+
 impl Teams {
     pub fn new(image: &Image) -> Self {
-        let teams = Self { members: Slots::new(), contexts: Slots::new(), active_sets: Mutex::default() };
-        let predefined =
-            [image.world(), image.node_team()].map(|team| teams.add(team.clone(), TeamConfig::default()));
-        let default = ContextId(teams.contexts.insert(TeamId::WORLD));
+        let (world, members, contexts) =
+            (Member::of(image.world().clone(), TeamConfig::default()), Slots::new(), Slots::new());
+        // The world's slot only keeps its handle from being given out.
+        let predefined = [image.world(), image.node_team()]
+            .map(|team| TeamId(members.insert(Member::of(team.clone(), TeamConfig::default()))));
+        let default = ContextId(contexts.insert(TeamId::WORLD));
         assert!(predefined == [TeamId::WORLD, TeamId::SHARED] && default == ContextId::DEFAULT);
-        teams
+        Self { world, members, contexts, active_sets: Mutex::default() }
     }
 
     fn add(&self, team: Team, config: TeamConfig) -> TeamId {
-        TeamId(self.members.insert(Member { team, turn: Mutex::new(()), config, contexts: Mutex::default() }))
+        TeamId(self.members.insert(Member::of(team, config)))
     }
 }
 
 impl Pe {
     #[inline(always)]
     fn member(&self, team: TeamId) -> &Member {
+        if team == TeamId::WORLD {
+            return &self.teams.world;
+        }
         self.teams.members.get(team.0).unwrap_or_else(|| match team {
             TeamId::INVALID => self.refuse(format_args!("the team is SHMEM_TEAM_INVALID")),
             _ => self.refuse(format_args!("the team has been destroyed, or was never made")),
@@ -227,16 +240,7 @@ impl Pe {
         unsafe { self.teams.members.remove(team.0) };
     }
 
-    #[inline(always)]
     pub fn active_set(&self, start: c_int, log_stride: c_int, size: c_int) -> TeamId {
-        if start == 0 && log_stride == 0 && size as usize == self.size {
-            return TeamId::WORLD;
-        }
-        self.active_subset(start, log_stride, size)
-    }
-
-    #[inline(never)]
-    fn active_subset(&self, start: c_int, log_stride: c_int, size: c_int) -> TeamId {
         let set =
             format_args!("the active set (PE_start {start}, logPE_stride {log_stride}, PE_size {size})");
         let is_shaped = start >= 0 && size > 0 && (0..31).contains(&log_stride);
