@@ -58,6 +58,15 @@ fn different_roots_are_found_even_if_nobody_receives() {
 }
 
 #[test]
+fn different_roots_of_a_long_broadcast_are_found() {
+    fails(&["2x1", "3x1"], &["disagree", "x u8, root 0)", "x u8, root 1)"], |image| {
+        let _handle = image.world().handle();
+        image.world().barrier();
+        image.world().broadcast_in_place(&mut vec![0u8; 1 << 17], image.rank());
+    });
+}
+
+#[test]
 fn different_roots_are_found_even_if_nobody_sends() {
     fails(
         &["1x2", "2x1", "4x1"],

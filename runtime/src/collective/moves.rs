@@ -137,6 +137,9 @@ impl Blocks<'_> {
             Crossing { who, pattern, source, target: |seat, from| self.block_from(target(seat), from) };
         let blocks = |split| if split { who.roster.widest } else { 1 };
         let most_bytes = len * blocks(pattern.split_source) * blocks(pattern.split_target);
-        who.link().rooted(pattern.root().is_some()).deliver(&crossing, pattern.is_copied(), most_bytes).await;
+        who.link()
+            .rooted(pattern.root().is_some(), most_bytes)
+            .deliver(&crossing, pattern.is_copied(), most_bytes)
+            .await;
     }
 }

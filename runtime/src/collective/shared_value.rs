@@ -50,7 +50,7 @@ impl SharedValue<'_> {
             (pattern.from.map(party), pattern.to.map(party), self.operation.call.element.size);
         self.who
             .link()
-            .rooted(pattern.root().is_some())
+            .rooted(pattern.root().is_some(), input.len())
             .sweep(Sweep { from, to, input, output, reduction, element_size })
             .await;
     }
@@ -67,7 +67,10 @@ impl SharedValue<'_> {
             self.sweep(value.source(), value, room).await;
             seat.announce(value.source());
         }
-        if self.operation.pattern().receives(self.who.rank) {
+        if self.operation.pattern().from == Some(self.who.rank) {
+            // In place this writes nothing, as a source from C may be read-only.
+            self.operation.target.copy_from(self.operation.source);
+        } else if self.operation.pattern().receives(self.who.rank) {
             self.operation.target.copy_from(seat.answer().await.slice(self.operation.window()));
         }
     }

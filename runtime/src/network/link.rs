@@ -92,10 +92,15 @@ pub(crate) struct Link<'a> {
 }
 
 impl Link<'_> {
-    /// For a call in which, with a root, data flows only from it or to it.
+    /// For a call in which, with a root, data flows only from it or to it, `most_bytes` at a time.
+    ///
+    /// Long letters keep the empty ones: two parties that each awaited the end of a send would compare nothing.
     #[must_use]
-    pub fn rooted(self, has_root: bool) -> Self {
-        Self { is_lean: has_root && !self.call.is_multiple_of(CALLS_PER_TRADE), ..self }
+    pub fn rooted(self, has_root: bool, most_bytes: usize) -> Self {
+        Self {
+            is_lean: has_root && most_bytes <= MAX_PAYLOAD && !self.call.is_multiple_of(CALLS_PER_TRADE),
+            ..self
+        }
     }
 
     pub(super) fn cube(&self) -> Cube {
