@@ -174,6 +174,9 @@ fn a_pe_ends_as_a_process_would() {
         outcome.status == Some(5) && outcome.stderr.contains("PE 1 exited with status 5"),
         "{outcome:#?}"
     );
+    assert_eq!(bench.job((1, 2), "reading").status, Some(6));
+    assert_eq!(bench.job((1, 2), "unclosed kept").status, Some(0));
+    assert_eq!(std::fs::read_to_string(bench.path("kept")).unwrap(), "unflushed");
     for layout in layouts([(1, 2), (2, 1)]) {
         let (outcome, file) = (bench.job(layout, "global log"), bench.path("log"));
         assert!(outcome.status == Some(7) && outcome.stdout.contains("last words"), "{outcome:#?}");

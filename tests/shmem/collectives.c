@@ -8,6 +8,8 @@ static long source[64], dest[128], sync_array[_SHMEM_REDUCE_SYNC_SIZE];
 static void moves(shmem_team_t team) {
     int me = shmem_team_my_pe(team), size = shmem_team_n_pes(team);
     for (int i = 0; i < 64; i++) source[i] = 100 * me + i;
+    static const long constant[] = {5, 6};
+    CHECK(!shmem_long_broadcast(team, dest, constant, 2, 0) && dest[1] == 6);
     CHECK(!shmem_broadcast(team, dest, source, 3, size - 1) && dest[2] == 100 * (size - 1) + 2);
     shmem_fcollect(team, dest, source, 2);
     for (int pe = 0; pe < size; pe++) CHECK(dest[2 * pe + 1] == 100 * pe + 1);

@@ -47,6 +47,13 @@ int main(int argc, char **argv) {
         if (ME == 1) exit(5);
         shmem_barrier_all();
     }
+    CASE("reading") {
+        /* PE 0 waits for input that never comes. */
+        int ends[2];
+        if (ME == 0 && !pipe(ends)) getc(fdopen(ends[0], "r"));
+        usleep(100000), exit(6);
+    }
+    CASE("unclosed") if (ME == 1) fputs("unflushed", fopen(argv[2], "w"));
     CASE("input") printf("%d read %d\n", ME, scanf("%ld", &local));
     CASE("unfinalized") return 0;
 

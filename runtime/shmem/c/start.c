@@ -29,6 +29,7 @@ extern int __cxa_atexit(void (*)(void *), void *, void *);
 extern void __cxa_finalize(void *);
 PRIVATE extern void *__dso_handle;
 PRIVATE void parweave_open_streams(FILE *const process[3], int rank, int size);
+PRIVATE void parweave_flush_streams(void);
 
 void *parweave_pe;
 int parweave_pes;
@@ -52,7 +53,8 @@ REPLACEMENT void exit(int status) {
     exit_status = status;
     __cxa_finalize(&__dso_handle);
     while (start.destructors[1] != start.destructors[0]) (*--start.destructors[1])();
-    fflush(NULL);
+    /* Other files may be another PE's, and in use. They are flushed as the node ends. */
+    parweave_flush_streams();
     end(status, TOKEN(EXIT_INDEX));
 }
 

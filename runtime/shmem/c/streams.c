@@ -9,6 +9,8 @@
 #include "internal.h"
 
 FILE *stdin, *stdout, *stderr;
+/* The PE's own standard output and error, until it closes them. */
+static FILE *outputs[2];
 
 extern int __vfprintf_chk(FILE *, int, const char *, va_list);
 
@@ -16,8 +18,10 @@ static ssize_t write_lines(void *descriptor, const char *text, size_t len) {
     return SERVE(write_lines, TOKEN(0), (intptr_t)descriptor, text, len) ? len : 0;
 }
 
+static int forget_output(void *descriptor) { return outputs[(intptr_t)descriptor - 1] = NULL, 0; }
+
 static FILE *open_output(FILE *shared, int descriptor, int size, int mode) {
-    cookie_io_functions_t functions = {.write = write_lines};
+    cookie_io_functions_t functions = {.write = write_lines, .close = forget_output};
     FILE *own = parweave_is_alone ? NULL : fopencookie((void *)(intptr_t)descriptor, "w", functions);
     if (!own) {
         /* Whole lines at least, since a launcher merges the output of processes. */
@@ -26,7 +30,7 @@ static FILE *open_output(FILE *shared, int descriptor, int size, int mode) {
     }
     setvbuf(own, NULL, mode, 0);
     own->_fileno = descriptor;
-    return own;
+    return outputs[descriptor - 1] = own;
 }
 
 PRIVATE void parweave_open_streams(FILE *const process[3], int rank, int size) {
@@ -34,6 +38,12 @@ PRIVATE void parweave_open_streams(FILE *const process[3], int rank, int size) {
     stdin = rank == 0 || parweave_is_alone ? process[0] : fmemopen("", 0, "r");
     stdout = open_output(process[1], 1, size, _IOLBF);
     stderr = open_output(process[2], 2, size, _IONBF);
+}
+
+PRIVATE void parweave_flush_streams(void) {
+    if (parweave_is_alone) fflush(NULL);
+    for (int i = 0; i < 2; i++)
+        if (outputs[i]) fflush(outputs[i]);
 }
 
 #define WITH_ARGUMENTS(call) \

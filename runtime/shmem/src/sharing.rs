@@ -24,6 +24,7 @@ const PROCESS_WIDE: &[(&str, &str)] = &[
         "signal handlers",
         "signal sigaction sigset sigignore bsd_signal sysv_signal __sysv_signal sigwait sigwaitinfo sigtimedwait signalfd",
     ),
+    ("locks on files", "lockf lockf64 fcntl fcntl64"),
     ("timers", "alarm ualarm setitimer"),
     ("the environment", "setenv putenv unsetenv clearenv"),
     ("the locale", "setlocale"),
@@ -43,7 +44,7 @@ const PROCESS_WIDE: &[(&str, &str)] = &[
     ("loaded libraries", "dlopen"),
     (
         "state in the C library",
-        "hcreate argp_parse getpwnam getpwuid getpwent getgrnam getgrgid getgrent gethostbyname gethostbyaddr getservbyname ecvt fcvt signgam getdate",
+        "hcreate argp_parse getpwnam getpwuid getpwent getgrnam getgrgid getgrent gethostbyname gethostbyaddr getservbyname ecvt fcvt signgam getdate tmpnam",
     ),
 ];
 

@@ -41,6 +41,7 @@ impl Delegate {
             _ = actor.finish(&fetch, 0);
             return;
         };
+        assert!(delegate.actor == *actor, "a fetch was left to another image's delegate");
         let mut fetches = delegate.fetches.lock();
         fetches.push(fetch);
         delegate.has_fetches.store(true, Relaxed);
@@ -64,7 +65,6 @@ impl Delegate {
     #[inline(always)]
     pub fn quiet(&self) {
         let _observation = self.actor.observe("quiet", 0);
-        let _observation = self.actor.observe("quiet", 0);
         fence(SeqCst);
         self.actor.quiet(&Site::of("quiet"));
         self.finish_fetches();
@@ -74,7 +74,6 @@ impl Delegate {
     #[track_caller]
     #[inline(always)]
     pub fn wait<T>(&self, mut look: impl FnMut() -> Option<T>) -> T {
-        let _observation = self.actor.observe("wait", 0);
         let _observation = self.actor.observe("wait_until", 0);
         self.actor.wait(&Site::of("wait"), || look().map_or(Poll::Pending, Poll::Ready))
     }

@@ -9,6 +9,7 @@ use crate::image::Image;
 use crate::node::{Allocation, Piece, Update};
 use crate::progress::{Actor, BLOCKING};
 use crate::span::{Source, Target};
+use std::sync::atomic::{Ordering::Acquire, fence};
 use std::sync::{Arc, OnceLock};
 
 /// One run of memory on each image, with words of any width in it. Places count bytes.
@@ -48,8 +49,8 @@ impl Segment {
     /// Exposes `len` bytes of each image, from a `start` that is a multiple of 8. Collective.
     ///
     /// # Safety
-    /// The bytes stay mapped until the job ends, and are writable where they are written. Accesses
-    /// that race, here or in the other language, are atomics of one width.
+    /// The bytes stay mapped until the job has ended and every image has dropped its segment, and are
+    /// writable where they are written. Accesses that race, here or in the other language, are atomics of one width.
     pub unsafe fn expose(image: &Image, start: *mut u8, len: usize) -> Self {
         let team = image.world();
         let (actor, (_, id, lens)) = (&team.actor, team.announce(Call::bare(Kind::Allocate), len));
@@ -126,7 +127,8 @@ impl Segment {
         if let Some((piece, _)) = self.near(rank)
             && piece.read(offset, Target::of_mut(buffer)).is_some()
         {
-            return;
+            // C programs poll a flag with a get, and count on later gets to follow it.
+            return fence(Acquire);
         }
         // SAFETY: passed on to the caller.
         unsafe { self.get_at(buffer, rank, At::Offset(offset), 1, later) }
@@ -151,6 +153,7 @@ impl Segment {
         if let Some(pending) = unsafe { self.window.read(buffer, rank, reach, BLOCKING) } {
             Delegate::settle(self.actor(), pending, later);
         }
+        fence(Acquire);
     }
 
     /// Changes the word at `offset`, which must be aligned, and writes what it held to `old`. Not collective.
