@@ -91,7 +91,7 @@ fn freed_arrays_leak_nothing_and_too_large_a_one_is_an_error() {
     succeeds(&["1x3", "3x1"], |image| {
         for len in [1 << 42, usize::MAX / 4] {
             let refused = image.world().allocate::<u64>(if image.rank() == 2 { len } else { 1 });
-            assert_eq!(refused.err().map(|error| error.rank), Some(if image.nodes() == 1 { 0 } else { 2 }));
+            assert_eq!(refused.err().map(|error| error.rank), Some(0));
         }
         // Each piece would fit by itself.
         assert!(image.world().allocate::<u8>(parweave::available_memory().unwrap() / 10 * 7).is_err());

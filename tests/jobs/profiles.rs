@@ -14,6 +14,10 @@ fn program(image: &Image) {
     drop(world.grid(None, None));
     let handlers = Handlers::new().on(|_: &mut (), context, _: u64| context.reply(0u8)).on(|_, _, _: u8| ());
     image.serve(&mut (), handlers, |active| active.send(0, 0u64));
+    if image.rank() == 2 {
+        let handle = world.handle();
+        std::thread::scope(|threads| _ = threads.spawn(|| handle.send(&[0u8], 2, 1)));
+    }
     let array = world.allocate::<u64>(2).unwrap();
     array.put(&[1], 0, 0);
     array.get(&mut [0], 2, 0);
@@ -71,7 +75,7 @@ fn a_trace_has_a_track_for_each_image() {
             };
             assert_eq!(
                 Vec::from_iter(named("thread_name").iter().map(|event| &event["args"]["name"])),
-                ["image 0", "image 1", "image 2"]
+                ["image 0", "image 1", "image 2", "a thread of image 2"]
             );
             let (barriers, time) = (named("barrier"), |event: &Value, field| event[field].as_f64().unwrap());
             assert!(

@@ -3,6 +3,8 @@
 use super::Key;
 use super::summary::Totals;
 use serde_json::{Value, json};
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 /// Calls that a job's timelines keep in all, which makes a file of about 80 MB.
@@ -10,11 +12,19 @@ const CALLS_PER_JOB: usize = 1 << 19;
 const CALLS_PER_IMAGE: std::ops::RangeInclusive<usize> = 64..=1 << 16;
 
 pub(super) struct Timeline {
-    calls: Vec<(Key, Duration, Totals)>,
+    /// With the thread that made each, and its start.
+    calls: Vec<(Key, usize, Duration, Totals)>,
     /// Zero if the job is not traced.
     most: usize,
     /// Calls up to this long have been left out.
     cut_off: Option<Duration>,
+}
+
+/// Zero for an image's own thread, and otherwise different for every thread.
+fn thread_number() -> usize {
+    static NEXT: AtomicUsize = AtomicUsize::new(1);
+    thread_local!(static NUMBER: usize = NEXT.fetch_add(1, Relaxed));
+    if crate::wait::is_image() { 0 } else { NUMBER.with(|number| *number) }
 }
 
 impl Timeline {
@@ -28,7 +38,7 @@ impl Timeline {
         if self.most == 0 || Some(call.time) <= self.cut_off {
             return;
         }
-        self.calls.push((key, start, call));
+        self.calls.push((key, thread_number(), start, call));
         if self.calls.len() == self.most {
             let (_, (.., median), _) =
                 self.calls.select_nth_unstable_by_key(self.most / 2, |(.., call)| call.time);
@@ -43,21 +53,22 @@ impl Timeline {
             return String::new();
         }
         let micros = |time: Duration| time.as_nanos() as f64 / 1000.0;
-        let name = match self.cut_off {
-            Some(cut_off) => format!("image {rank} (calls over {cut_off:.1?})"),
-            None => format!("image {rank}"),
-        };
-        // Viewers treat process and thread 0 as the system's.
-        let (pid, tid) = (node + 1, rank + 1);
-        let label =
-            |what, name| json!({"ph": "M", "name": what, "pid": pid, "tid": tid, "args": {"name": name}});
-        self.calls.sort_unstable_by_key(|&(_, start, _)| start);
-        let calls = self.calls.iter().map(|&(key, start, call)| {
+        let note = self.cut_off.map_or(String::new(), |cut_off| format!(" (calls over {cut_off:.1?})"));
+        // Viewers treat process and thread 0 as the system's, and drop slices that overlap on one track.
+        let (pid, tid) = (node + 1, |thread| if thread == 0 { rank + 1 } else { (1 << 30) + thread });
+        let label = |what, thread, name| json!({"ph": "M", "name": what, "pid": pid, "tid": tid(thread), "args": {"name": name}});
+        self.calls.sort_unstable_by_key(|&(_, _, start, _)| start);
+        let calls = self.calls.iter().map(|&(key, thread, start, call)| {
             let args = json!({"line": line_of(key), "bytes": call.bytes, "waited_us": micros(call.waited)});
-            json!({"ph": "X", "name": key.0, "pid": pid, "tid": tid, "ts": micros(start), "dur": micros(call.time), "args": args})
+            json!({"ph": "X", "name": key.0, "pid": pid, "tid": tid(thread), "ts": micros(start), "dur": micros(call.time), "args": args})
         });
-        let labels = [label("process_name", format!("node {node}")), label("thread_name", name)];
-        labels.into_iter().chain(calls).map(|event| format!("{event},\n")).collect()
+        let threads = BTreeSet::from_iter(self.calls.iter().map(|call| call.1).chain([0]));
+        let tracks = threads.into_iter().map(|thread| {
+            let whose = if thread == 0 { "" } else { "a thread of " };
+            label("thread_name", thread, format!("{whose}image {rank}{note}"))
+        });
+        let labels = [label("process_name", 0, format!("node {node}"))].into_iter().chain(tracks);
+        labels.chain(calls).map(|event| format!("{event},\n")).collect()
     }
 }
 

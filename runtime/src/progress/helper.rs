@@ -12,19 +12,24 @@ const SHORTEST_PAUSE: Duration = Duration::from_micros(20);
 
 /// Polls until told to `stop`.
 ///
-/// Pauses grow with the time since an image fell asleep or this thread found work, so they add a
+/// Pauses grow with the time since an image fell asleep or this thread had to answer, so they add a
 /// bounded share to any wait. While images poll for themselves, it keeps off their cores.
 pub(crate) fn help(runtime: &Runtime, network: &Network, stop: &AtomicBool) {
     let mut naps = 0;
     let mut last_event = Instant::now();
     while !stop.load(Acquire) {
         let is_alone = !network.take_attended();
+        let sent = is_alone.then(|| network.messages_sent());
         let found_work = runtime.assist(false);
         // Parked calls have polled just now, on this thread.
         network.take_attended();
         let has_new_sleeper = std::mem::replace(&mut naps, runtime.waiters.bells.naps_taken()) != naps;
         if (found_work && is_alone) || has_new_sleeper {
-            last_event = Instant::now();
+            // A message that only waits for an image that computes is no reason to interrupt that more often.
+            let has_answered = sent != Some(network.messages_sent());
+            if has_answered || has_new_sleeper || runtime.waiters.bells.anyone_asleep() {
+                last_event = Instant::now();
+            }
         } else if !is_alone {
             thread::park_timeout(LONGEST_PAUSE);
         } else if network.is_streaming() {

@@ -6,7 +6,7 @@ mod poison;
 mod stopwatch;
 
 pub(crate) use bells::{Bells, Sleeper};
-pub(crate) use panics::{Crew, as_image, unwinding_cause};
+pub(crate) use panics::{Crew, as_image, is_image, unwinding_cause};
 pub(crate) use poison::Poison;
 pub(crate) use stopwatch::time_waited;
 

@@ -67,7 +67,7 @@ pub(crate) fn as_image(waiters: &Waiters, body: impl FnOnce()) {
 }
 
 /// Whether the calling thread runs an image's function, rather than helping one.
-pub(super) fn is_image() -> bool {
+pub(crate) fn is_image() -> bool {
     IS_IMAGE.get()
 }
 
