@@ -59,13 +59,14 @@ impl Inquiry<'_> {
         let Question::Call { team, call } = question else {
             return (self.who_waits(&self.runtime.waiters.bells.sleepers()), Some(self.runtime.size()));
         };
-        let Some(team) = self.registry.find(team) else {
-            return (Report::default(), None);
-        };
+        // An image that is late may not even have joined the team yet.
+        let all_made =
+            || self.registry.find(team).is_some_and(|team| team.boards().all(|board| board.all_made(call)));
         let start = Instant::now();
-        while start.elapsed() < STRAGGLER_TIME && !team.boards().all(|board| board.all_made(call)) {
+        while start.elapsed() < STRAGGLER_TIME && !all_made() {
             thread::sleep(Duration::from_millis(1));
         }
+        let Some(team) = self.registry.find(team) else { return (Report::default(), None) };
         let calls = team.boards().flat_map(|board| board.calls(call));
         (
             calls.map(|(image, call)| (self.runtime.rank_of(image), call.to_string())).collect(),
