@@ -9,11 +9,17 @@ use super::methods::posts_move;
 use super::posted::Posted;
 use crate::node::{Lender, Seat};
 use crate::span::{Combine, Source, Target};
+use crate::thresholds::POSTED_BYTES;
 use std::future::poll_fn;
 
 impl Blocks<'_> {
     /// Every move but broadcast.
     pub async fn move_across_nodes(&self, seat: &mut Seat) {
+        if seat.members() == 1 && self.len <= POSTED_BYTES && !self.source.overlaps(self.target) {
+            // A party of one needs no board.
+            self.cross(|_, to| self.block_for(self.source, to), |_| self.target).await;
+            return self.own_block().into_iter().for_each(|(source, target)| target.copy_from(source));
+        }
         match posts_move(self.who, self.len * self.who.size) {
             true => self.post_across(seat).await,
             false => self.move_by_lending(seat).await,

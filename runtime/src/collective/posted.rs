@@ -44,11 +44,13 @@ impl<'a, C: Combine + ?Sized> Posted<'a, C> {
         self.part.len() * self.blocks.pattern.blocks_out(self.blocks.who.size)
     }
 
-    /// Posts all but the block that this member keeps. An operand is always posted.
+    /// Posts all but the block that this member keeps. A root posts its operand only if it must read that back.
     #[inline(always)]
     pub fn try_send(&self, seat: &mut Seat) -> Poll<()> {
         let Blocks { who, pattern, .. } = self.blocks;
-        let posts = pattern.sends(who.rank) && (pattern.to != Some(who.rank) || self.operator.is_some());
+        let is_read_back =
+            || self.operator.is_some() && !seat.can_fold_own(self.blocks.source, self.blocks.target);
+        let posts = pattern.sends(who.rank) && (pattern.to != Some(who.rank) || is_read_back());
         let len = if posts { self.post_len() } else { 0 };
         ready!(seat.try_post(
             len,

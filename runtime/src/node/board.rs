@@ -325,12 +325,18 @@ impl Seat {
         self.find(member).expect("a post is awaited before it is read").bytes
     }
 
+    /// Whether [`Self::fold`] takes this member's operand from `own`, and not from a post.
+    #[inline(always)]
+    pub fn can_fold_own(&self, own: Source<'_>, result: Target<'_>) -> bool {
+        self.is_flat && (self.index < 2 || !own.overlaps(result))
+    }
+
     /// Combines all members' posts in rank order. Follows [`Self::meet`].
     ///
     /// `own` is what this member posted. A reader may have taken that line from our cache.
     #[inline(always)]
     pub fn fold(&self, result: Target<'_>, own: Option<Source<'_>>, operator: &(impl Combine + ?Sized)) {
-        match own.filter(|own| self.is_flat && (self.index < 2 || !own.overlaps(result))) {
+        match own.filter(|&own| self.can_fold_own(own, result)) {
             Some(own) => {
                 let operand = |member| if member == self.index { own } else { self.posted(member) };
                 result.fold((0..self.members()).map(operand), operator);
