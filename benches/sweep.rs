@@ -10,7 +10,8 @@ use std::hint::black_box;
 use std::time::Instant;
 
 /// Pairs lie on either side of a change of method.
-const SIZES: &[usize] = &[24, 576, 600, 1000, 2048, 2100, 8192, 8300, 32768, 33000, 100_000, 1_000_000];
+const SIZES: &[usize] =
+    &[24, 576, 600, 1000, 2048, 2100, 12_000, 12_500, 16384, 16500, 32768, 33000, 100_000, 1_000_000];
 const OPERATIONS: &str = "broadcast scatter gather gather_all exchange reduce_i32 reduce_all_f32 reduce_all_own \
                           exact_sum_f32 scan reduce_scatter collect gather_uneven scatter_uneven exchange_uneven \
                           ping_pong send_receive put get";

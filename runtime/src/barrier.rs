@@ -61,7 +61,6 @@ impl Team {
     /// atomics too. The other barriers leave those on their way, unless a quiet comes first.
     #[track_caller]
     pub fn barrier(&self) {
-        let _observation = self.actor.observe("barrier", 0);
         let barrier = Operation::bare(self, Kind::Barrier);
         self.actor.quiet(&barrier.call);
         barrier.block(self, NO_OPERATOR.as_ref());

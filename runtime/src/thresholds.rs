@@ -13,8 +13,9 @@ pub(crate) const FAR: Duration = Duration::from_nanos(80);
 pub(crate) const POSTED_BYTES: usize = 2 << 10;
 /// When crowded, a step costs a turn of the scheduler, which pays for more copying.
 pub(crate) const CROWDED_POSTED_BYTES: usize = 32 << 10;
-/// Every receiver of posts folds them all, so reductions pay for that sooner.
-pub(crate) const CROWDED_POSTED_REDUCTION_BYTES: usize = 8 << 10;
+/// Every receiver of posts folds them all, so reductions pay for that sooner. For 8 KiB, posting and
+/// lending took 4.7 and 6.8 µs on three images, and 13.7 and 18.6 on seven. They meet near 20 KiB.
+pub(crate) const CROWDED_POSTED_REDUCTION_BYTES: usize = 16 << 10;
 /// Of a collective between far cores. Parts of 8 KiB were half as fast as 32, and above 64 gained nothing.
 pub(crate) const STREAM_PART_BYTES: RangeInclusive<usize> = 16 << 10..=64 << 10;
 

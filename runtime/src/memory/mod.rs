@@ -202,6 +202,7 @@ impl<T: Pod> Shared<T> {
         self.birth.site = crate::line::Line::caller();
     }
 
+    #[track_caller]
     fn meet(&self, call: Call) {
         let _observation = self.team.actor.observe_call(&call, || 0);
         self.team.actor.quiet(&call);

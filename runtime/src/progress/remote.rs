@@ -30,6 +30,7 @@ impl Actor {
     }
 
     /// Returns once every access that this image has made has been carried out.
+    #[track_caller]
     #[inline(always)]
     pub fn quiet(&self, what: &dyn Display) {
         if self.runtime.network.as_ref().is_some_and(|network| network.has_unconfirmed()) {
@@ -37,8 +38,10 @@ impl Actor {
         }
     }
 
+    #[track_caller]
     #[inline(never)]
     fn await_confirmation(&self, what: &dyn Display) {
+        let _observation = self.observe("quiet", 0);
         let network = self.runtime.network();
         let mut marks = network.ask_confirmation(self.rank());
         self.wait(what, || {
