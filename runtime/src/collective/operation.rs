@@ -255,7 +255,9 @@ impl<'a> Operation<'a> {
     #[inline(always)]
     fn block_as<C: Combine + ?Sized>(&self, team: &Team, operator: Option<&C>, erased: Option<&dyn Combine>) {
         let (actor, call) = (&team.actor, &self.call);
-        let _observation = actor.observe_call(call, || self.bytes());
+        if actor.runtime.observer.is_some() {
+            return self.block_observed(team, erased);
+        }
         team.in_turn(
             call,
             #[inline(always)]
@@ -269,7 +271,7 @@ impl<'a> Operation<'a> {
                     return self.block_on_future(actor, member, erased);
                 }
                 member.begin(call, self.inexact);
-                actor.note_method(call, Method::Posted.name());
+
                 let tripwire = actor.waiters().tripwire();
                 let step = Posted::whole(self.blocks(&member.who), operator);
                 actor.wait(
@@ -285,6 +287,13 @@ impl<'a> Operation<'a> {
                 tripwire.disarm();
             },
         );
+    }
+
+    /// Apart, so that a call that nobody observes pays for one test.
+    #[cold]
+    fn block_observed(&self, team: &Team, operator: Option<&dyn Combine>) {
+        let _observation = team.actor.observe_call(&self.call, || self.bytes());
+        team.in_turn(&self.call, |member| self.block_on_future(&team.actor, member, operator));
     }
 
     #[inline(never)]
