@@ -29,7 +29,18 @@ impl Messenger {
     /// A message of up to 60 KiB is buffered while its receiver has room. Any other waits for its receive.
     #[track_caller]
     pub fn send<T: Pod>(&self, data: &[T], to: usize, tag: u32) {
-        let _observation = self.actor.observe("send", size_of_val(data));
+        if self.actor.runtime.observer.is_some() {
+            std::hint::cold_path();
+            let _observation = self.actor.observe("send", size_of_val(data));
+            return self.send_unobserved(data, to, tag);
+        }
+        self.send_unobserved(data, to, tag);
+    }
+
+    /// Apart from the observation, which would slow it by 3 ns even when that is off.
+    #[track_caller]
+    #[inline(never)]
+    fn send_unobserved<T: Pod>(&self, data: &[T], to: usize, tag: u32) {
         // SAFETY: the send finishes, or is revoked, before the borrow ends.
         if let Some(pending) = unsafe { self.start_send(data, to, tag, BLOCKING) } {
             self.finish_send(&pending);
@@ -59,14 +70,28 @@ impl Messenger {
         from: impl Into<Option<usize>>,
         tag: impl Into<Option<u32>>,
     ) -> Result<Status, ReceiveError> {
-        let (target, observation) = (Target::of_mut(buffer), self.actor.observe("receive", 0));
+        if self.actor.runtime.observer.is_some() {
+            std::hint::cold_path();
+            let observation = self.actor.observe("receive", 0);
+            return self
+                .receive_unobserved(buffer, from.into(), tag.into())
+                .inspect(|status| observation.set_bytes(status.bytes));
+        }
+        self.receive_unobserved(buffer, from.into(), tag.into())
+    }
+
+    #[track_caller]
+    #[inline(never)]
+    fn receive_unobserved<T: Pod>(
+        &self,
+        buffer: &mut [T],
+        from: Option<usize>,
+        tag: Option<u32>,
+    ) -> Result<Status, ReceiveError> {
+        let target = Target::of_mut(buffer);
         // SAFETY: the receive finishes, or is revoked, before the borrow ends.
-        let pending =
-            unsafe { self.start_receive::<T>(Landing::Slice(target), from.into(), tag.into(), BLOCKING) };
-        self.actor
-            .finish(&pending, target.len())
-            .into_result()
-            .inspect(|status| observation.set_bytes(status.bytes))
+        let pending = unsafe { self.start_receive::<T>(Landing::Slice(target), from, tag, BLOCKING) };
+        self.actor.finish(&pending, target.len()).into_result()
     }
 
     /// Receives a message of any length. Not collective.
