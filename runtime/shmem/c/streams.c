@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <wchar.h>
 
@@ -24,8 +25,9 @@ static FILE *open_output(FILE *shared, int descriptor, int size, int mode) {
     cookie_io_functions_t functions = {.write = write_lines, .close = forget_output};
     FILE *own = parweave_is_alone ? NULL : fopencookie((void *)(intptr_t)descriptor, "w", functions);
     if (!own) {
-        /* Whole lines at least, since a launcher merges the output of processes. */
-        if (size > 1) setvbuf(shared, NULL, _IOLBF, 0);
+        /* Whole lines at least, since a launcher merges the output of processes. MPICH has taken the
+           stream's buffer away, and the C library makes no new one. */
+        if (size > 1) setvbuf(shared, malloc(BUFSIZ), _IOLBF, BUFSIZ);
         return shared;
     }
     setvbuf(own, NULL, mode, 0);
