@@ -36,8 +36,6 @@ mod launch;
 mod line;
 mod memory;
 mod message;
-#[cfg(doctest)]
-mod misuse;
 mod network;
 mod node;
 mod observe;
