@@ -5,6 +5,7 @@ pub(super) use std::sync::Mutex as RawMutex;
 pub(crate) use std::sync::MutexGuard;
 pub(crate) use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence};
 pub(crate) use std::thread::yield_now;
+pub(crate) use std::thread_local;
 
 /// `std`'s cell behind loom's interface, which sees each access.
 #[derive(Default)]

@@ -79,7 +79,8 @@ impl Poison {
         assert!(!self.ended.load(Relaxed), "a handle was used after its job had ended");
         // A second panic, from a destructor that communicates, would abort and hide the cause.
         // The supervisor ends the process instead.
-        if self.uses_network || thread::panicking() || cfg!(panic = "abort") {
+        // Under loom all threads seem to panic while one does.
+        if self.uses_network || (thread::panicking() && !cfg!(loom)) || cfg!(panic = "abort") {
             loop {
                 thread::park();
             }

@@ -6,7 +6,7 @@ use crate::envelope::{Class, Envelope};
 use crate::node::{Pressure, Records};
 use crate::progress::Actor;
 use crate::span::Source;
-use crate::sync::{AtomicU64, Ordering::*};
+use crate::sync::{AtomicU64, Ordering::*, thread_local};
 use std::cell::Cell;
 
 thread_local! {
