@@ -22,6 +22,15 @@ pub(crate) type Source<'a> = Span<'a, false>;
 /// Bytes that may be read and written.
 pub(crate) type Target<'a> = Span<'a, true>;
 
+/// What is done to the bytes of a span.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Access {
+    Read,
+    Write,
+    /// A write past the caches.
+    Stream,
+}
+
 impl<'a, const WRITABLE: bool> Span<'a, WRITABLE> {
     pub const EMPTY: Self = Self { start: std::ptr::dangling_mut(), len: 0, borrow: PhantomData };
 
@@ -65,11 +74,20 @@ impl<'a, const WRITABLE: bool> Span<'a, WRITABLE> {
         Span { start: self.start, len: self.len, borrow: PhantomData }
     }
 
+    /// Shows an access to loom, which cannot see plain memory.
+    #[inline(always)]
+    fn note(self, _access: Access) {
+        #[cfg(all(test, loom))]
+        crate::sync::checking::note(_access, self.start, self.len);
+    }
+
     /// The `index`-th `T`, at any alignment.
     #[inline(always)]
     pub fn element<T: Pod>(self, index: usize) -> T {
+        let bytes = self.block(index, size_of::<T>());
+        bytes.note(Access::Read);
         // SAFETY: in bounds, and any bytes are a `T`.
-        unsafe { self.block(index, size_of::<T>()).start.cast::<T>().read_unaligned() }
+        unsafe { bytes.start.cast::<T>().read_unaligned() }
     }
 
     #[inline(always)]
@@ -83,6 +101,7 @@ impl<'a, const WRITABLE: bool> Span<'a, WRITABLE> {
     }
 
     pub fn append_to(self, bytes: &mut Vec<u8>) {
+        self.note(Access::Read);
         // SAFETY: the bytes are valid, and `bytes` is borrowed mutably, so no span views it.
         let own = unsafe { std::slice::from_raw_parts(self.start, self.len) };
         bytes.reserve(self.len);
@@ -106,6 +125,8 @@ impl<'a> Target<'a> {
     #[inline(always)]
     pub fn copy_from(self, source: Source<'_>) {
         assert_eq!(self.len, source.len, "copy between buffers of different lengths");
+        source.note(Access::Read);
+        self.note(Access::Write);
         // SAFETY: both are valid for this length, and all is read before anything is written.
         unsafe {
             match self.len {
@@ -120,6 +141,8 @@ impl<'a> Target<'a> {
                     }
                 }
                 _ if self.start == source.start => {}
+                // A model must repeat itself exactly, wherever its buffers lie.
+                len if cfg!(loom) => std::ptr::copy(source.start, self.start, len),
                 len if len > longest_fast_copy(self.start, source.start) && !self.overlaps(source) => {
                     self.copy_in_parts(source)
                 }
@@ -142,6 +165,8 @@ impl<'a> Target<'a> {
         for piece in pieces {
             let target = self.slice(at..at + piece.len);
             assert!(!target.overlaps(piece));
+            piece.note(Access::Read);
+            target.note(Access::Stream);
             // SAFETY: both are valid, apart from each other, and have no other reference.
             unsafe {
                 let bytes = std::slice::from_raw_parts(piece.start, piece.len);
@@ -173,7 +198,9 @@ impl<'a> Target<'a> {
         if self.is_empty() {
             return;
         }
+        self.note(Access::Write);
         let operand = |operand: Source<'_>| {
+            operand.note(Access::Read);
             (operand.start != self.start).then(|| {
                 assert!(!self.overlaps(operand), "reduction of partly overlapping buffers");
                 // SAFETY: valid, and apart from the one span that is written.

@@ -43,8 +43,9 @@ impl Distance {
 /// Whether reading the first of these bytes takes as long as from a core that shares no cache.
 pub(crate) fn is_far_away(bytes: Source<'_>) -> bool {
     let (idle, start) = (Instant::now(), Instant::now());
-    black_box(black_box(bytes).element::<u8>(0));
-    start.elapsed() > (start - idle) + FAR
+    let first = black_box(black_box(bytes).element::<u8>(0));
+    // A model must repeat itself exactly, so there the data gives the answer.
+    if cfg!(loom) { first == u8::MAX } else { start.elapsed() > (start - idle) + FAR }
 }
 
 /// Times some reads. The answer is the same for all members, which must all ask.

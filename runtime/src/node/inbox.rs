@@ -166,7 +166,12 @@ impl Inbox {
 
     /// Whether a writer is part way through a message, which holds up those behind it.
     pub fn is_held_up(&self) -> bool {
-        self.writers.tail.load(Relaxed) != self.head.load(Relaxed) && !self.has_news(0)
+        let is_held_up = self.writers.tail.load(Relaxed) != self.head.load(Relaxed) && !self.has_news(0);
+        // The caller stays awake for the writer, and under loom its wait has no yield of its own.
+        if cfg!(loom) && is_held_up {
+            crate::sync::yield_now();
+        }
+        is_held_up
     }
 
     /// Whether there may be something to pop. `expected` is the likely length of its payload.

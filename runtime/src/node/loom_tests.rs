@@ -8,37 +8,23 @@ use crate::call::{Call, Kind};
 use crate::collective::{Erased, Sum};
 use crate::envelope::{Content, Envelope};
 use crate::span::{Source, Target};
-use crate::sync::UnsafeCell;
+use crate::sync::checking::{Marker, explore, spawn};
 use crate::wait::{Poison, Waiters};
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
-/// Plain memory whose accesses loom checks.
-#[derive(Default)]
-struct Marker(UnsafeCell<u32>);
-
-// SAFETY: the models exist to show that the accesses are ordered.
-unsafe impl Sync for Marker {}
-
-impl Marker {
-    fn set(&self, value: u32) {
-        // SAFETY: loom stops the model at a race.
-        self.0.with_mut(|marker| unsafe { *marker = value });
-    }
-
-    fn get(&self) -> u32 {
-        // SAFETY: likewise.
-        self.0.with(|marker| unsafe { *marker })
+impl Inbox {
+    /// Loom cannot see a `OnceLock` order the making of the slots before their use.
+    pub fn make_slots(&self) {
+        self.slots();
     }
 }
 
 /// Checks `member` on each seat of one board, with a marker for each.
 fn check(members: usize, preemptions: usize, member: fn(Seat, &Waiters, &[Marker])) {
-    let mut model = loom::model::Builder::new();
-    model.preemption_bound = Some(preemptions);
-    model.check(move || {
+    explore(preemptions, move || {
         let waiters = Arc::new(Waiters::new(members, true, true, Poison::new(false)));
         let board = Arc::new(Board::new(waiters.clone(), (0..members).collect(), &vec![[0; 3]; members]));
         let markers: Arc<[Marker]> = (0..members).map(|_| Marker::default()).collect();
@@ -47,10 +33,7 @@ fn check(members: usize, preemptions: usize, member: fn(Seat, &Waiters, &[Marker
         let start = |mut seat: Seat| {
             let (waiters, markers) = (waiters.clone(), markers.clone());
             seat.begin(&Call::bare(Kind::Barrier), 1, false);
-            loom::thread::Builder::new()
-                .stack_size(1 << 16)
-                .spawn(move || member(seat, &waiters, &markers))
-                .unwrap()
+            spawn(move || member(seat, &waiters, &markers))
         };
         Vec::from_iter(seats.into_iter().map(start)).into_iter().for_each(|thread| thread.join().unwrap());
     });
@@ -148,12 +131,10 @@ fn a_loan_that_is_taken_back_has_no_visitor() {
 
 /// Each sender pushes `count` messages, which the ring of two slots cannot all hold.
 fn check_inbox(senders: u32, count: u32, preemptions: usize) {
-    let mut model = loom::model::Builder::new();
-    model.preemption_bound = Some(preemptions);
-    model.check(move || {
+    explore(preemptions, move || {
         let (waiters, (inbox, mut reader)) =
             (Arc::new(Waiters::new(1, true, true, Poison::new(false))), Inbox::open());
-        inbox.slots();
+        inbox.make_slots();
         let start = |source| {
             let (waiters, inbox) = (waiters.clone(), inbox.clone());
             loom::thread::spawn(move || {
@@ -238,6 +219,29 @@ fn each_model_fails_when_an_ordering_is_weakened() {
         ("a_semaphore_publishes", "node/counter.rs", "posted.fetch_add("),
         // A sleeper has two fences, and this model needs only one of them.
         ("poison_wakes_a_sleeper", "wait/bells.rs", "fence("),
+        ("an_offer_is_copied", "node/inbox.rs", "slot.stamp.store("),
+        ("a_sender_that_helps", "node/inbox.rs", "slot.stamp.load("),
+        ("a_sender_that_helps", "progress/mailbox/mod.rs", "awaits_answer.store("),
+        (
+            "a_scope_that_unwinds_revokes_its_send",
+            "progress/mailbox/mod.rs",
+            "drop(mailbox.desk.state.lock())",
+        ),
+        ("a_scope_that_unwinds_revokes_its_send", "wait/poison.rs", "self.set.store("),
+        (
+            "a_scope_that_unwinds_revokes_its_receive",
+            "progress/mailbox/mod.rs",
+            "drop(mailbox.desk.state.lock())",
+        ),
+        ("a_failure_elsewhere", "progress/mailbox/mod.rs", "drop(mailbox.desk.state.lock())"),
+        ("calls_take_turns", "progress/turns.rs", "finished.store("),
+        ("calls_take_turns", "progress/turns.rs", "turns.finished.load("),
+        // That of a receipt.
+        ("calls_take_turns", "progress/turns.rs", "self.finished.load("),
+        ("a_peer_that_needs", "progress/parked.rs", "any.store(true"),
+        ("a_peer_that_needs", "wait/bells.rs", "sync::light_fence();"),
+        ("a_thread_that_finishes", "wait/bells.rs", "anyone_asleep.store(true"),
+        ("a_scope_that_unwinds_abandons", "progress/parked.rs", "lines.lock().clear()"),
     ] {
         let source = std::fs::read_to_string(format!("{}/src/{file}", env!("CARGO_MANIFEST_DIR"))).unwrap();
         let lines = (1..).zip(source.lines()).filter(|(_, line)| line.contains(code));

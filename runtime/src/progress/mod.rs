@@ -2,6 +2,8 @@
 
 mod handle;
 mod helper;
+#[cfg(all(test, loom))]
+mod loom_tests;
 mod mailbox;
 mod parked;
 mod remote;

@@ -1,5 +1,7 @@
 //! The primitives under every lock-free protocol, so that loom can model-check the shipped code.
 
+#[cfg(all(test, loom))]
+pub(crate) mod checking;
 #[cfg_attr(not(loom), path = "real.rs")]
 #[cfg_attr(loom, path = "model.rs")]
 mod primitives;
@@ -15,6 +17,7 @@ impl<T> Mutex<T> {
         Self(RawMutex::new(value))
     }
 
+    #[cfg_attr(loom, track_caller)]
     pub fn lock(&self) -> MutexGuard<'_, T> {
         self.0.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
     }
