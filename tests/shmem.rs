@@ -159,6 +159,19 @@ fn a_bad_call_ends_the_job_with_its_name_and_line() {
 }
 
 #[test]
+fn a_job_that_fails_has_its_profile() {
+    let bench = Bench::with("endings.c");
+    for (nodes, threads) in layouts([(1, 2), (2, 1)]) {
+        for case in ["deadlock", "abandon", "global log"] {
+            let line =
+                format!("parweave run --profile --nodes {nodes} --threads-per-node {threads} ./app {case}");
+            let outcome = bench.run(&line);
+            assert_eq!(outcome.stderr.matches("profile of 2 images").count(), 1, "{line}: {outcome:#?}");
+        }
+    }
+}
+
+#[test]
 fn a_pe_ends_as_a_process_would() {
     let bench = Bench::with("-DTHREADS endings.c");
     for (case, status, last) in

@@ -1,10 +1,10 @@
 //! What a collective call was: hashed to compare between images, and printed when they differ.
 
+use crate::element::{Element, mix};
+use crate::error::{Error, ErrorKind};
 use crate::line::Line;
 use bytemuck::{CheckedBitPattern, NoUninit};
-use std::any::{TypeId, type_name};
 use std::fmt;
-use std::hash::{Hash, Hasher};
 
 /// When a collective may first touch buffers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, NoUninit, CheckedBitPattern)]
@@ -148,52 +148,6 @@ pub enum OperatorName {
     Custom,
 }
 
-/// An element type.
-pub(crate) struct Element {
-    name: fn() -> &'static str,
-    id: TypeId,
-    pub size: usize,
-}
-
-impl Element {
-    #[inline(always)]
-    pub fn of<T: 'static>() -> &'static Self {
-        &const { Self { name: type_name::<T>, id: TypeId::of::<T>(), size: size_of::<T>() } }
-    }
-
-    pub fn name(&self) -> &'static str {
-        (self.name)()
-    }
-
-    /// The same on every node, since all run one build.
-    #[inline(always)]
-    pub fn fingerprint(&self) -> u64 {
-        struct Mixer(u64);
-        impl Hasher for Mixer {
-            fn finish(&self) -> u64 {
-                self.0
-            }
-            fn write(&mut self, bytes: &[u8]) {
-                bytes.iter().for_each(|&byte| self.write_u64(byte.into()));
-            }
-            #[inline(always)]
-            fn write_u64(&mut self, word: u64) {
-                self.0 = mix(self.0, word);
-            }
-        }
-        let mut mixer = Mixer(0);
-        self.id.hash(&mut mixer);
-        mixer.finish()
-    }
-}
-
-impl PartialEq for Element {
-    #[inline(always)]
-    fn eq(&self, other: &Self) -> bool {
-        self.id == other.id
-    }
-}
-
 /// The parts of a call that fit one word.
 #[derive(Clone, Copy, NoUninit, CheckedBitPattern)]
 #[repr(C)]
@@ -241,11 +195,13 @@ impl Call {
     }
 }
 
-/// Folds `word` into a hash. One-to-one in either argument, so a single difference always shows.
-#[inline(always)]
-pub(crate) fn mix(hash: u64, word: u64) -> u64 {
-    let mixed = (hash ^ word).wrapping_add(0x2545_f491_4f6c_dd1d).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    mixed ^ (mixed >> 32)
+/// The error for a `call` that another member has matched with a different one, whose hash is the same.
+#[cold]
+pub(crate) fn forged_agreement(call: &Call) -> Error {
+    Error::new(
+        ErrorKind::Disagreement,
+        format!("images disagree on a collective call\n  some of them: {call}"),
+    )
 }
 
 impl fmt::Display for Call {

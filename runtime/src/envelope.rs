@@ -2,8 +2,22 @@
 
 use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
 
+/// The id of the team of all images.
+pub(crate) const WORLD: u64 = 0;
+/// Any other team's id is its founder's world rank plus one, and below that a count of this many bits.
+pub(crate) const FOUNDING_BITS: u32 = 36;
 /// Set in a team's id for traffic of the runtime's own, which must not meet the user's.
 pub(crate) const INTERNAL: u64 = 1 << 63;
+
+/// The id of a team. A node's own is founding 0 of its first image.
+pub(crate) fn team_id(founder: usize, founding: u64) -> u64 {
+    (founder as u64 + 1) << FOUNDING_BITS | founding
+}
+
+/// Whether a team is the world or a node's, which an image is in for as long as it runs.
+pub(crate) fn is_built_in(team: u64) -> bool {
+    team.trailing_zeros() >= FOUNDING_BITS
+}
 
 #[derive(Clone, Copy, PartialEq, Debug, NoUninit, CheckedBitPattern)]
 #[repr(u32)]

@@ -10,6 +10,10 @@ use std::fmt;
 pub struct Error {
     kind: ErrorKind,
     message: String,
+    /// What the job must exit with, if the program has chosen.
+    pub(crate) status: Option<u8>,
+    /// Whether it may be only the effect of an error that an image is about to return.
+    pub(crate) is_provisional: bool,
 }
 
 /// The class of an [`Error`].
@@ -24,6 +28,8 @@ pub enum ErrorKind {
     Disagreement,
     /// A call had a bad argument, or came at a forbidden time.
     Misuse,
+    /// An image returned an error to [`try_run`](crate::try_run).
+    Program,
     /// An image panicked.
     Panic,
     /// Every image waits, and none can act.
@@ -36,7 +42,12 @@ pub enum ErrorKind {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        Self { kind, message: message.into(), status: None, is_provisional: false }
+    }
+
+    /// The program's own call for the job to exit with `status`.
+    pub(crate) fn abort(status: u8, message: String) -> Self {
+        Self { status: Some(status), ..Self::new(ErrorKind::Program, message) }
     }
 
     /// The class of this error. Not collective.

@@ -1,8 +1,10 @@
 //! The handle that a program's function gets: one image.
 
+use crate::error::Error;
 use crate::placement::{Place, Plan};
 use crate::progress::{Actor, Scope};
 use crate::team::Team;
+use std::fmt::Display;
 use std::sync::Arc;
 
 /// One rank of a job: a pinned thread. It belongs to that thread.
@@ -73,6 +75,20 @@ impl Image {
     /// How many MPI messages this image's node has sent since its images started. Not collective.
     pub fn network_messages(&self) -> u64 {
         self.actor.runtime.network.as_ref().map_or(0, |network| network.messages_sent())
+    }
+
+    /// Prints `message`, and ends every process of the job with the exit status `status`. Not collective.
+    ///
+    /// No destructor runs, and `run` does not return. A status outside 0 to 255 becomes 255.
+    pub fn abort(&self, status: i32, message: impl Display) -> ! {
+        let message = format!("image {} aborted the job with status {status}: {message:#}", self.rank());
+        let poison = &self.actor.waiters().poison;
+        poison.record(Error::abort(status.try_into().unwrap_or(u8::MAX), message));
+        // Another cause may have come first, for which `run` returns once the images have unwound.
+        if poison.cause().is_some_and(|cause| cause.status.is_some()) {
+            poison.stop();
+        }
+        poison.unwind()
     }
 
     /// Runs `body`, then waits for every non-blocking call that it started. Not collective.

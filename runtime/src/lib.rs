@@ -18,7 +18,7 @@
 //! }
 //! ```
 //!
-//! The same binary runs by itself, under `parweave run`, or under `mpirun` or `srun`.
+//! A function that can fail goes to [`try_run`]. The same binary runs by itself, under `parweave run`, or under `mpirun` or `srun`.
 
 mod active;
 mod barrier;
@@ -26,6 +26,7 @@ mod cache;
 mod call;
 mod collective;
 mod config;
+mod element;
 mod envelope;
 mod erased;
 mod error;
@@ -62,7 +63,7 @@ pub use config::{Config, Pin};
 pub use error::{Error, ErrorKind};
 pub use grid::Grid;
 pub use image::Image;
-pub use job::run;
+pub use job::{run, try_run};
 pub use launch::{is_launched, launched_nodes};
 pub use memory::{At, Atomic, Compare, Integer, Number, OutOfMemory, Shared, Window, available_memory};
 #[cfg(feature = "mpi")]

@@ -102,7 +102,7 @@ impl Semaphore {
     /// A handle through which any thread of this image can wait. Not collective.
     pub fn handle(&self) -> Handle<Self> {
         let twin = Self { registration: self.registration.clone(), uncounted: PhantomData };
-        // SAFETY: the rest of a semaphore is `Sync`.
+        // SAFETY: the rest of a semaphore is `Send` and `Sync`.
         unsafe { Handle::new(&self.registration.actor, twin) }
     }
 

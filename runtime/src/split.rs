@@ -129,6 +129,14 @@ impl Team {
 
     #[track_caller]
     fn split_some(&self, colour: Option<usize>, key: usize) -> Option<Self> {
+        self.actor.expect_team();
+        let team = self.vote_and_join(colour, key);
+        self.actor.has_made_team();
+        team
+    }
+
+    #[track_caller]
+    fn vote_and_join(&self, colour: Option<usize>, key: usize) -> Option<Self> {
         let id = colour.map_or(0, |_| self.own.memberships.fresh_id());
         let (mine, mut ballots) =
             (Ballot { colour: colour.unwrap_or(0), key, id }, bytemuck::zeroed_vec(self.size()));

@@ -19,7 +19,7 @@ impl Stream<'_> {
         let Self { handle, peer, tag } = self;
         handle.scope(|scope| {
             let messages = window.chunks_exact(window.len() / MESSAGES);
-            Request::wait_all(messages.map(|message| handle.start(scope).send(message, peer, tag)));
+            _ = Request::wait_all(messages.map(|message| handle.start(scope).send(message, peer, tag)));
         });
         handle.receive(&mut { ANSWER }, peer, tag + 1).expect("an answer is empty");
     }

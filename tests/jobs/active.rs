@@ -160,9 +160,6 @@ fn misuse_of_handlers_is_explained() {
     fails(&["1x2", "2x1"], &["disagree", "image 0: serve", "image 1: serve"], |image| {
         image.serve(&mut (), if image.rank() == 0 { ping() } else { Handlers::new() }, |_| {});
     });
-    fails(&["1x2"], &["deadlock", "images 0-1: block_until at tests/jobs/active.rs"], |image| {
-        image.serve(&mut (), ping(), |active| active.block_until(|()| false));
-    });
     fails(&["1x2", "2x1"], &["a handler", "made a call that may wait"], |image| {
         let handle = image.world().handle();
         let handlers =

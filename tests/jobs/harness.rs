@@ -15,13 +15,14 @@ const JOB_LINE: &str = "TEST_JOB_LINE";
 pub struct Outcome {
     pub layout: String,
     pub success: bool,
+    pub status: Option<i32>,
     pub stdout: String,
     pub stderr: String,
     pub time: Duration,
 }
 
-/// Runs `main` in every node of each layout that this build can run. In those nodes, never returns
-/// from the call that started them, and returns nothing from any other.
+/// Runs `main` in every node of each layout that this build can run, of which there must be one. In those
+/// nodes, never returns from the call that started them, and returns nothing from any other.
 #[track_caller]
 pub fn launch<F: FnOnce() -> Result<(), parweave::Error>>(
     test: &str,
@@ -39,12 +40,20 @@ pub fn launch<F: FnOnce() -> Result<(), parweave::Error>>(
         )),
         Ok(_) => Vec::new(),
         Err(_) => {
-            let possible = |layout: &&&str| match parweave::mpi_library() {
-                None => is_one_plain_node(layout),
+            let library = parweave::mpi_library();
+            let mut chosen = layouts.to_vec();
+            if library.is_none() {
+                chosen.retain(|layout| is_one_plain_node(layout));
+            } else if library.is_some_and(|library| library.contains("MPICH")) {
                 // Those never start MPI, so a second library would only repeat them.
-                Some(library) => !(library.contains("MPICH") && is_one_plain_node(layout)),
-            };
-            layouts.iter().filter(possible).map(|layout| start(test, layout, &line)).collect()
+                chosen.retain(|layout| !is_one_plain_node(layout));
+                chosen.extend(layouts.first().filter(|_| chosen.is_empty()));
+            }
+            assert!(
+                !chosen.is_empty(),
+                "this build can run none of {layouts:?}: the job needs `feature = \"mpi\"`"
+            );
+            chosen.into_iter().map(|layout| start(test, layout, &line)).collect()
         }
     }
 }
@@ -89,6 +98,7 @@ fn start(test: &str, layout: &str, line: &str) -> Outcome {
     let outcome = Outcome {
         layout: layout.into(),
         success: output.status.success(),
+        status: output.status.code(),
         stdout: text(output.stdout),
         stderr: text(output.stderr),
         time: began.elapsed(),
@@ -103,6 +113,12 @@ fn start(test: &str, layout: &str, line: &str) -> Outcome {
 #[track_caller]
 pub fn outcomes(layouts: &[&str], body: impl Fn(&Image) + Sync) -> Vec<Outcome> {
     launch(test_of(&body), layouts, || parweave::run(&body).map(drop))
+}
+
+/// As [`outcomes`], under `try_run`.
+#[track_caller]
+pub fn tried(layouts: &[&str], body: impl Fn(&Image) -> Result<(), &'static str> + Sync) -> Vec<Outcome> {
+    launch(test_of(&body), layouts, || parweave::try_run(&body).map(drop))
 }
 
 #[track_caller]
@@ -171,4 +187,12 @@ pub fn shared_name(image: &Image) -> String {
 
 pub fn cpu_time() -> Duration {
     rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime).try_into().unwrap()
+}
+
+/// Keeps a CPU busy for this long.
+pub fn compute_for(time: Duration) {
+    let began = Instant::now();
+    while began.elapsed() < time {
+        std::hint::spin_loop();
+    }
 }

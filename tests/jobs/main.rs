@@ -6,7 +6,9 @@
 mod active;
 mod barriers;
 mod collectives;
+mod errors;
 mod faults;
+mod forgery;
 mod harness;
 mod lifecycle;
 mod memory;
@@ -16,6 +18,8 @@ mod profiles;
 mod programs;
 mod scale;
 mod semaphores;
+mod stalls;
 mod teams;
 mod threads;
 mod uneven;
+mod unread;

@@ -214,7 +214,7 @@ fn accesses_complete_while_their_target_computes() {
         assert_eq!(array.atomic(1, 0).fetch_add(1), 3);
         let mut parts = vec![[0; 1 << 14]; 64];
         image.scope(|scope| {
-            Request::wait_all(
+            _ = Request::wait_all(
                 parts.iter_mut().enumerate().map(|(nth, part)| array.start(scope).get(part, 1, nth << 14)),
             );
         });

@@ -240,8 +240,8 @@ fn messages_move_while_their_sender_or_receiver_computes() {
                 if image.rank() == computes {
                     return compute_until_signalled(&name);
                 }
-                Request::wait_all(sends);
-                Request::wait_all(receives);
+                _ = Request::wait_all(sends);
+                assert!(Request::wait_all(receives).iter().all(|(outcome, _)| outcome.is_ok()));
                 signal(&name);
             });
             assert!(messages[3] == payload(0, 0, 1 << 20));

@@ -1,4 +1,4 @@
-use crate::harness::{fails, succeeds};
+use crate::harness::{fails, outcomes, succeeds};
 use parweave::{Handlers, Image, Sum};
 use serde_json::Value;
 use std::time::Duration;
@@ -86,4 +86,40 @@ fn a_trace_has_a_track_for_each_image() {
         }
     }
     fails(&["1x1 trace=/no/such/folder"], &["--trace /no/such/folder: No such file"], |_| unreachable!());
+}
+
+#[test]
+fn a_job_that_fails_has_its_profile_and_its_trace() {
+    let path = std::env::temp_dir().join(format!("failed-{}.json", std::process::id()));
+    let layouts =
+        ["1x3", "2x1,2", "2x2,1"].map(|layout| format!("{layout} profile trace={}", path.display()));
+    let layouts = layouts.iter().filter(|layout| cfg!(feature = "mpi") || layout.starts_with('1'));
+    for (layout, fault) in
+        layouts.flat_map(|layout| ["deadlock", "panic", "abort"].map(|fault| (layout, fault)))
+    {
+        for job in outcomes(&[&format!("{layout} FAULT={fault}")], |image| {
+            (0..2000).for_each(|_| image.world().barrier());
+            std::thread::sleep(Duration::from_millis(if image.rank() == 2 { 300 } else { 0 }));
+            match (image.rank(), &*std::env::var("FAULT").unwrap()) {
+                (2, "panic") => panic!("on purpose"),
+                (2, "abort") => image.abort(3, "on purpose"),
+                _ => _ = image.world().receive(&mut [0u8], None, 0),
+            }
+        }) {
+            let has_row =
+                |start: [&str; 2]| job.stderr.lines().any(|line| line.split_whitespace().take(2).eq(start));
+            let receives = if fault == "deadlock" { 3 } else { 2 };
+            assert!(!job.success && job.stderr.matches(fault).count() == 1, "{job:#?}");
+            assert!(has_row(["barrier", "6000"]) && has_row(["receive", &receives.to_string()]), "{job:#?}");
+            let trace: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+            let count = |name| {
+                trace["traceEvents"].as_array().unwrap().iter().filter(|event| event["name"] == name).count()
+            };
+            assert_eq!((count("barrier"), count("receive")), (6000, receives));
+            std::fs::remove_file(&path).unwrap();
+        }
+    }
+    // Nor does one that cannot start leave an empty file.
+    fails(&[&format!("1x1 pin=1000 trace={}", path.display())], &["CPU 1000"], |_| unreachable!());
+    assert!(!path.exists());
 }

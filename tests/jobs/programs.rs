@@ -101,7 +101,7 @@ impl<'a> Program<'a> {
                 let first = expected.iter().position(|letter| letter.0 == status.source).unwrap();
                 assert!(from.is_none_or(|from| from == status.source) && got == text(expected.remove(first)));
             }
-            Request::wait_all(sends);
+            _ = Request::wait_all(sends);
         });
     }
 

@@ -1,4 +1,4 @@
-use crate::harness::{fails, succeeds};
+use crate::harness::{Outcome, fails, launch, succeeds, test_of};
 use parweave::rayon::{self, prelude::*};
 use rustix::thread::{CpuSet, sched_getaffinity};
 
@@ -60,4 +60,30 @@ fn a_handle_that_outlives_its_job_says_so() {
         .remove(0);
     let panic = std::thread::spawn(move || handle.receive(&mut [0u8], None, None)).join().unwrap_err();
     assert_eq!(panic.downcast_ref::<&str>(), Some(&"a handle was used after its job had ended"));
+}
+
+#[test]
+fn handles_that_are_busy_when_their_job_ends_get_their_buffers_back() {
+    let main = || {
+        for _ in 0..20 {
+            let threads = parweave::run(|image| {
+                let (handle, rank) = (image.world().handle(), image.rank());
+                // So large that freeing it unmaps it, and a late access would crash.
+                let mut buffer = vec![0u8; 40 << 20];
+                let thread = std::thread::spawn(move || {
+                    loop {
+                        match rank {
+                            0 => handle.send(&buffer[..1 << 20], 1, 0),
+                            _ => _ = handle.receive(&mut buffer, 0, 0),
+                        }
+                    }
+                });
+                std::thread::sleep(std::time::Duration::from_millis(3));
+                thread
+            })?;
+            assert!(threads.into_iter().all(|thread| thread.join().is_err()));
+        }
+        Ok(())
+    };
+    launch(test_of(&main), &["1x2", "2x1", "2x1 two-hosts"], main).iter().for_each(Outcome::assert_success);
 }

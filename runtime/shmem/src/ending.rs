@@ -37,14 +37,21 @@ impl Pe {
     fn end_job(&self, status: c_int, message: Option<String>) -> ! {
         self.delegate.other_nodes().for_each(|node| self.delegate.tell(node, output::FLUSH_ALL, &[0]));
         self.delegate.quiet();
-        end_process(status, message, || self.delegate.abort_nodes(status))
+        self.end_nodes(status, message)
     }
 
     /// Reports why a call has unwound. That happens only once the job has failed.
     #[cold]
     pub fn fail(&self) -> ! {
         self.stop_if_ended();
-        end_process(1, Some(self.delegate.failure().to_string()), || self.delegate.abort_nodes(1))
+        self.end_nodes(1, Some(self.delegate.failure().to_string()))
+    }
+
+    fn end_nodes(&self, status: c_int, message: Option<String>) -> ! {
+        end_process(status, message, || {
+            self.delegate.publish_observations();
+            self.delegate.abort_nodes(status);
+        })
     }
 
     pub fn global_exit(&self, status: c_int) {

@@ -7,14 +7,9 @@ use parweave::Compare;
 use std::cell::Cell;
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU32, AtomicU64, Ordering::*};
-use std::time::{Duration, Instant};
 
 /// Whether a PE of this node has a pointer to another's memory. A store through it wakes nobody.
 static HAS_POINTERS: AtomicBool = AtomicBool::new(false);
-
-/// A wait that cannot sleep until it is woken pauses for a sixteenth of its age, within these bounds.
-const SHORTEST_PAUSE: Duration = Duration::from_micros(60);
-const LONGEST_PAUSE: Duration = Duration::from_millis(1);
 
 /// Words that each have a value to be compared with.
 struct Watched {
@@ -84,25 +79,7 @@ impl Pe {
     fn wait<T>(&self, mut look: impl FnMut() -> Option<T>) -> T {
         let may_be_unwoken = || self.has_threads() || HAS_POINTERS.load(Relaxed);
         let found = self.delegate.wait(|| look().map(Some).or_else(|| may_be_unwoken().then_some(None)));
-        found.unwrap_or_else(|| self.poll(&mut look))
-    }
-
-    #[inline(never)]
-    fn poll<T>(&self, look: &mut impl FnMut() -> Option<T>) -> T {
-        const LOOKS_PER_CLOCK: usize = 16;
-        let mut start = None;
-        loop {
-            for _ in 0..LOOKS_PER_CLOCK {
-                match look() {
-                    Some(found) => return found,
-                    None => self.delegate.idle(),
-                }
-            }
-            let pause = start.get_or_insert_with(Instant::now).elapsed() / 16;
-            if pause >= SHORTEST_PAUSE {
-                std::thread::sleep(pause.min(LONGEST_PAUSE));
-            }
-        }
+        found.unwrap_or_else(|| self.delegate.watch(&mut look))
     }
 
     #[inline(always)]

@@ -1,7 +1,7 @@
 //! Batches: many small items in one active message, so that each costs a store, not a message.
 
 use super::{Active, Context, Handlers, MAX_ACTIVE_BYTES, Port};
-use crate::call::Element;
+use crate::element::Element;
 use crate::line::Line;
 use crate::progress::Uncounted;
 use crate::span::Source;
@@ -55,9 +55,8 @@ impl<S: Send> Active<'_, S> {
         let result = body(&mut batch);
         // Starting after itself, so that the images do not all turn to the same target.
         let next = self.port.actor.rank() + 1;
-        for to in (next..batch.held.len()).chain(0..next) {
-            batch.flush(to);
-        }
+        let (targets, site) = ((next..batch.held.len()).chain(0..next), Line::caller());
+        self.port.actor.close(&result, || targets.for_each(|to| batch.flush(site, to)));
         result
     }
 }
@@ -93,7 +92,7 @@ impl<A: Pod> Batch<'_, A> {
         }
         let most = (BATCH_BYTES / size_of::<A>()).max(1);
         if self.held[to].len() >= most {
-            self.flush(to);
+            self.flush(Line::caller(), to);
         }
         // Whole batches for every image at once would cost a short round more than its messages do.
         let held = &mut self.held[to];
@@ -101,11 +100,10 @@ impl<A: Pod> Batch<'_, A> {
         held.push(item);
     }
 
-    #[track_caller]
-    fn flush(&mut self, to: usize) {
+    fn flush(&mut self, site: Line, to: usize) {
         let held = &mut self.held[to];
         if !held.is_empty() {
-            self.port.send(to, Batched::<A>(PhantomData), Some((Source::of(held), Element::of::<A>())));
+            self.port.send(site, to, Batched::<A>(PhantomData), Some((Source::of(held), Element::of::<A>())));
             held.clear();
         }
     }

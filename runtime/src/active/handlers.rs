@@ -1,7 +1,7 @@
 //! A table of handlers, each chosen by the type of its argument.
 
 use super::Context;
-use crate::call::{Element, mix};
+use crate::element::{Element, mix};
 use bytemuck::Pod;
 
 /// Returns false if the bytes do not fit the handler's types.

@@ -7,15 +7,17 @@ mod handlers;
 pub use batch::Batch;
 pub use handlers::Handlers;
 
-use crate::call::{Call, Element, Kind};
+use crate::call::{Call, Kind, Site};
 use crate::collective::{Erased, NO_OPERATOR, Operation, Sum};
+use crate::element::Element;
 use crate::envelope::{Class, Content, Envelope};
 use crate::image::Image;
 use crate::line::Line;
 use crate::network::Fare;
-use crate::progress::{Actor, Handle, Service, Uncounted, as_handler};
+use crate::progress::{AWAITS_ROOM, Actor, Handle, Service, Uncounted, as_handler};
 use crate::span::Source;
 use crate::sync::Mutex;
+use crate::wait::Awaits;
 use bytemuck::Pod;
 use handlers::Types;
 use std::fmt;
@@ -55,7 +57,7 @@ impl Image {
             // Nobody sends before everyone can handle.
             Operation::of(&self.world, start).block(&self.world, NO_OPERATOR.as_ref());
             let result = body(&active);
-            self.quiesce_as(end);
+            self.actor.close(&result, || self.quiesce_as(end));
             result
         })
     }
@@ -101,10 +103,15 @@ struct Port<'a> {
 }
 
 impl Port<'_> {
-    #[track_caller]
     #[inline]
-    fn send<A: Pod>(&self, to: usize, argument: A, payload: Option<(Source<'_>, &'static Element)>) {
-        let (actor, runtime, site) = (self.actor, &self.actor.runtime, Line::caller());
+    fn send<A: Pod>(
+        &self,
+        site: Line,
+        to: usize,
+        argument: A,
+        payload: Option<(Source<'_>, &'static Element)>,
+    ) {
+        let (actor, runtime) = (self.actor, &self.actor.runtime);
         let what =
             fmt::from_fn(|f| write!(f, "send of {} to image {to} at {site}", Element::of::<A>().name()));
         let Some(index) = self.types.iter().position(|types| types.argument == Element::of::<A>()) else {
@@ -123,7 +130,7 @@ impl Port<'_> {
             actor.misuse(&what, format_args!("an active message holds at most {MAX_ACTIVE_BYTES} bytes"));
         }
 
-        let _observation = actor.observe("active send", data.len() + size_of::<A>());
+        let _observation = actor.observe_site(&Site("active send", site), data.len() + size_of::<A>());
         let me = actor.rank() as u32;
         let envelope = Envelope {
             content: Content::Active,
@@ -139,7 +146,7 @@ impl Port<'_> {
         // Replies never wait for room, so it is the requests that must.
         while may_wait && actor.has_backlog() && actor.poll_messages() {}
         actor.count_active_sent();
-        actor.wait(&what, || {
+        actor.wait(&format_args!("{what}{AWAITS_ROOM}"), || {
             if runtime.post(to, envelope, pieces, fare) { Poll::Ready(()) } else { Poll::Pending }
         });
     }
@@ -172,7 +179,7 @@ pub struct Active<'a, S> {
 impl<'a, S: Send> Active<'a, S> {
     /// A handle through which any thread can send and poll for this image. Not collective.
     pub fn handle(&self) -> Handle<Self> {
-        // SAFETY: the rest of an `Active` is `Sync`, since its state is `Send`.
+        // SAFETY: the rest of an `Active` is `Send` and `Sync`, since its state is `Send`.
         unsafe { Handle::new(self.port.actor, Self { ..*self }) }
     }
 
@@ -181,13 +188,13 @@ impl<'a, S: Send> Active<'a, S> {
     /// While `to` has many messages unhandled, waits, and handles this image's.
     #[track_caller]
     pub fn send<A: Pod>(&self, to: usize, argument: A) {
-        self.port.send(to, argument, None);
+        self.port.send(Line::caller(), to, argument, None);
     }
 
     /// As [`Self::send`], with a payload, which may be overwritten on return. Not collective.
     #[track_caller]
     pub fn send_with<A: Pod, P: Pod>(&self, to: usize, argument: A, payload: &[P]) {
-        self.port.send(to, argument, Some((Source::of(payload), Element::of::<P>())));
+        self.port.send(Line::caller(), to, argument, Some((Source::of(payload), Element::of::<P>())));
     }
 
     /// Runs the handlers of messages that have arrived, and sends what is packed. Not collective.
@@ -210,19 +217,26 @@ impl<'a, S: Send> Active<'a, S> {
     }
 
     /// Polls until `condition` holds of the state, whichever thread makes it so. Not collective.
+    ///
+    /// A change by a handler or by [`Self::with_state`] is seen at once. Any other, such as a store to
+    /// an atomic, is seen within a sixteenth of the wait so far, and within 50 ms.
     #[track_caller]
     pub fn block_until(&self, mut condition: impl FnMut(&S) -> bool) {
+        /// Attempts in which only a change by the runtime is worth taking the state's lock for.
+        const BRISK_ATTEMPTS: u32 = 64;
         let (actor, site) = (self.port.actor, Line::caller());
-        let (mut seen, _observation) = (None, actor.observe("block_until", 0));
+        let (mut seen, mut attempts, _observation) = (None, 0u32, actor.observe("block_until", 0));
+        // One that has captured something may have a deadline.
+        let awaits = if size_of_val(&condition) == 0 { Awaits::Thread } else { Awaits::Anything };
         actor.flush();
-        actor.wait(&format_args!("block_until at {site}"), || {
+        actor.watch(awaits, &format_args!("block_until at {site}"), || {
             if seen.is_some() {
                 actor.poll_messages();
             }
+            attempts = attempts.saturating_add(1);
             let changes = Some(actor.mailbox_changes());
-            let holds =
-                std::mem::replace(&mut seen, changes) != changes && self.lock_state(|state| condition(state));
-            if holds { Poll::Ready(()) } else { Poll::Pending }
+            let looks = std::mem::replace(&mut seen, changes) != changes || attempts > BRISK_ATTEMPTS;
+            if looks && self.lock_state(|state| condition(state)) { Poll::Ready(()) } else { Poll::Pending }
         });
     }
 
@@ -249,13 +263,13 @@ impl Context<'_> {
     /// As [`Active::send`]. Not collective.
     #[track_caller]
     pub fn send<A: Pod>(&self, to: usize, argument: A) {
-        self.port.send(to, argument, None);
+        self.port.send(Line::caller(), to, argument, None);
     }
 
     /// As [`Active::send_with`]. Not collective.
     #[track_caller]
     pub fn send_with<A: Pod, P: Pod>(&self, to: usize, argument: A, payload: &[P]) {
-        self.port.send(to, argument, Some((Source::of(payload), Element::of::<P>())));
+        self.port.send(Line::caller(), to, argument, Some((Source::of(payload), Element::of::<P>())));
     }
 
     /// Sends to [`Self::source`]. Not collective.

@@ -7,7 +7,7 @@ use super::blocks::Blocks;
 use super::crossing::Crossing;
 use super::methods::posts_move;
 use super::posted::Posted;
-use crate::node::{Lender, Seat};
+use crate::node::{Lender, Purpose, Seat};
 use crate::span::{Combine, Source, Target};
 use crate::thresholds::POSTED_BYTES;
 use std::future::poll_fn;
@@ -99,7 +99,7 @@ impl Blocks<'_> {
         };
         // SAFETY: sources are only read. Each block of a target has one writer, and is read by
         // others only in a later step, or in place where it is the owner's and is never written.
-        unsafe { seat.lend(&sources, &targets, body) }.await;
+        unsafe { seat.lend(Purpose::Data, &sources, &targets, body) }.await;
     }
 
     /// Moves this member's blocks inside its node: to the root, from the root, or from everyone.
@@ -114,7 +114,7 @@ impl Blocks<'_> {
             return;
         };
         let Some(seat) = self.who.seat_of(root).filter(|_| root != me) else { return };
-        poll_fn(|_| lender.try_hear_from(seat).map(drop)).await;
+        lender.hear_from(seat).await;
         let loans = lender.visit().await;
         match self.pattern.from {
             Some(_) => self.target.copy_from(self.block_for(loans.of(seat).source, me)),

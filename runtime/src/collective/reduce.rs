@@ -3,7 +3,7 @@
 
 use super::methods::{CHUNK_BYTES, posts_reduction, whole_elements};
 use super::operation::Operation;
-use crate::node::{Lender, Loans, Seat};
+use crate::node::{Lender, Loans, Purpose, Seat};
 use crate::span::{Combine, Scratch, Target};
 use crate::team::Who;
 use std::ops::Range;
@@ -33,7 +33,7 @@ pub(super) async fn by_lending(
         }
     };
     // SAFETY: each member uses only its own share of every buffer.
-    unsafe { seat.lend(&[operation.source], &[operation.target], fold).await };
+    unsafe { seat.lend(Purpose::Data, &[operation.source], &[operation.target], fold).await };
 }
 
 /// A reduce_scatter: each member folds the part that it gets.
@@ -61,7 +61,7 @@ pub(super) async fn scatter(
         }
     };
     // SAFETY: each member uses only its own part of every buffer.
-    unsafe { seat.lend(&[source], &[], fold).await };
+    unsafe { seat.lend(Purpose::Data, &[source], &[], fold).await };
 }
 
 /// The bytes of a reduction that one member works on.

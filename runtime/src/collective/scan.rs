@@ -7,7 +7,7 @@ use super::methods::{SEGMENT_BYTES, posts_reduction, whole_elements};
 use super::operation::Operation;
 use super::reduce::Share;
 use crate::call::Kind;
-use crate::node::{Lender, Loans, Seat};
+use crate::node::{Lender, Loans, Purpose, Seat};
 use crate::span::{Combine, Scratch, Source, Target};
 use crate::team::Who;
 use std::ops::Range;
@@ -102,7 +102,7 @@ impl Scan<'_> {
         // SAFETY: members use only their own shares, and the agent works in a step by itself. A
         // segment's results are written in the same step as the next one's total, but from the
         // prefix, which is another buffer.
-        unsafe { seat.lend(&[operation.source], &targets, body).await };
+        unsafe { seat.lend(Purpose::Data, &[operation.source], &targets, body).await };
     }
 
     /// Writes `chunk` of every member's result, given what comes `before` the first.

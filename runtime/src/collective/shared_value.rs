@@ -8,7 +8,7 @@ use super::operation::Operation;
 use super::reduce::Share;
 use crate::call::Kind;
 use crate::network::Sweep;
-use crate::node::{Lender, Loan, Seat};
+use crate::node::{Lender, Loan, Purpose, Seat};
 use crate::span::{Combine, Scratch, Source, Target};
 use crate::team::Who;
 use std::ops::Range;
@@ -135,6 +135,6 @@ impl SharedValue<'_> {
         };
         // SAFETY: the three stages of a step work on different segments. Members fold their own
         // shares, one agent sweeps, and copying out writes only each member's own target.
-        unsafe { seat.lend(&[operation.source], &[lent], pipeline).await };
+        unsafe { seat.lend(Purpose::Data, &[operation.source], &[lent], pipeline).await };
     }
 }

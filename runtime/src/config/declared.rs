@@ -64,8 +64,8 @@ pub(super) const SETTINGS: &[Setting] = &[
         flag: "stall-timeout",
         variable: "PARWEAVE_STALL_TIMEOUT",
         value_name: Some("TIME"),
-        help: "End a job of several nodes once nothing has moved for this long (90, 30s, 2m), 1ms to 365 \
-               days; with none, a stall is only reported",
+        help: "End the job once some images have waited, and none has computed, for this long (90, 30s, \
+               2m), 1ms to 365 days; with none, a stall is only reported",
         agreement: Agreement::Value,
         read: |config, text| values::read_timeout(text).map(|timeout| config.stall_timeout = timeout),
         show: |config| values::show_timeout(config.stall_timeout),

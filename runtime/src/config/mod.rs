@@ -1,6 +1,7 @@
 //! The settings of a job, as a value, as flags and as variables.
 
 mod declared;
+mod misspelt;
 mod pin;
 #[cfg(test)]
 mod tests;
@@ -9,6 +10,7 @@ mod values;
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub(crate) use misspelt::misspelt_variables;
 pub use pin::Pin;
 pub(crate) use values::{MAX_CPUS, MAX_IMAGES};
 
@@ -119,8 +121,8 @@ impl Config {
         Self { pin, ..self }
     }
 
-    /// Ends a job of several nodes once nothing has moved for this long. By default a stall is
-    /// only reported. Not collective.
+    /// Ends the job once some images have waited, and none has computed, for this long. By default a
+    /// stall is only reported. Not collective.
     #[must_use]
     pub fn stall_timeout(self, timeout: Duration) -> Self {
         Self { stall_timeout: Some(timeout), ..self }
@@ -160,6 +162,11 @@ impl Config {
     /// The number of nodes, if the thread counts are given node by node. Not collective.
     pub fn listed_nodes(&self) -> Option<usize> {
         Some(self.threads_per_node.len()).filter(|&counts| counts > 1)
+    }
+
+    /// Whether calls are recorded.
+    pub(crate) fn is_observed(&self) -> bool {
+        self.profile || self.trace.is_some()
     }
 
     /// How many images are asked for on `node` of `nodes`; `None` leaves that to placement.

@@ -1,61 +1,76 @@
-//! Proving a deadlock across nodes.
+//! Finding out, on the first node, whether the whole job is stuck.
 //!
-//! While all its images sleep, the first node sends waves down a binary tree. A node passes one on only
-//! if it is still too, and answers with its subtree's counts of naps and of traffic. Counts only grow.
-//! So if two waves in a row bring the same sums, and nothing is on its way, then between them no node
-//! stirred, and nothing is left that could wake one.
+//! While it is still, the first node sends waves down a binary tree, one at a time. Each node answers with
+//! the census of its subtree, or at once if it is busy. Counts of naps and of traffic only grow. So if two
+//! waves in a row bring the same sums, and nothing is on its way, then between them no node stirred, and
+//! nothing is left that could wake one.
 
-use crate::network::{Census, Network, Notice};
+use crate::network::{Census, Notice, Rest};
 use crate::progress::Runtime;
 use std::time::{Duration, Instant};
 
-/// Waves follow one another at the age of the stillness, within these bounds. The first comes
+/// Waves follow one another at half the age of the stillness, within these bounds. The first comes
 /// after a disagreement would have been found, which explains more.
 const SHORTEST_GAP: Duration = Duration::from_millis(200);
 const LONGEST_GAP: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub(super) struct Waves {
-    number: u64,
     /// The sums so far, and how many children have yet to add theirs.
     open: Option<(Census, usize)>,
-    /// On the first node: when the latest wave left, and what the last to return brought.
-    left: Option<Instant>,
+    /// When the latest wave came through.
+    passed: Option<Instant>,
+    /// On the first node: what the last wave brought, if the next could confirm it.
     previous: Option<Census>,
+    is_confirmed: bool,
 }
 
 impl Waves {
-    /// Whether the first node, which has been still `since` then, should send a wave now. Gives its number.
-    pub fn due(&mut self, since: Instant) -> Option<u64> {
-        let (age, gap) = (since.elapsed(), self.left.map_or(Duration::MAX, |left| left.elapsed()));
-        let confirms = self.open.is_none() && self.previous.is_some();
-        let is_due = age >= SHORTEST_GAP && (confirms || gap >= (age / 2).clamp(SHORTEST_GAP, LONGEST_GAP));
-        is_due.then(|| {
-            self.left = Some(Instant::now());
-            self.number + 1
-        })
+    /// Whether the first node, which has been `still_for` so long, should send a wave now.
+    pub fn is_due(&self, still_for: Duration, stall_timeout: Option<Duration>) -> bool {
+        let longest =
+            stall_timeout.map_or(LONGEST_GAP, |timeout| (timeout / 4).clamp(SHORTEST_GAP, LONGEST_GAP));
+        let has_rested =
+            self.passed.is_none_or(|at| at.elapsed() >= (still_for / 2).clamp(SHORTEST_GAP, longest));
+        let confirms = self.previous.is_some() && !self.is_confirmed;
+        self.open.is_none() && still_for >= SHORTEST_GAP && (confirms || has_rested)
     }
 
-    /// Takes part in a wave with this node's counts. Returns whether that proves a deadlock.
-    pub fn pass_on(&mut self, runtime: &Runtime, network: &Network, wave: u64, own: Census) -> bool {
-        let children = (2 * runtime.node + 1..runtime.nodes()).take(2);
-        children.clone().for_each(|child| network.notify(child, Notice::Wave(wave)));
-        (self.number, self.open) = (wave, Some((Census::default(), children.len() + 1)));
-        self.add(runtime, network, wave, own)
+    /// How long the latest wave has been out.
+    pub fn unanswered_for(&self) -> Duration {
+        self.open.and(self.passed).map_or(Duration::ZERO, |at| at.elapsed())
     }
 
-    /// As [`Self::pass_on`], for the counts of a subtree.
-    pub fn add(&mut self, runtime: &Runtime, network: &Network, wave: u64, counts: Census) -> bool {
-        let Some((sums, missing)) = self.open.take_if(|_| wave == self.number) else { return false };
-        let sums = sums + counts;
+    /// Takes part in a wave with this node's census. On the first node, returns the job's once it is whole.
+    pub fn pass_on(&mut self, runtime: &Runtime, own: Census) -> Option<Census> {
+        let children =
+            (2 * runtime.node + 1..runtime.nodes()).take(if own.rest == Rest::Busy { 0 } else { 2 });
+        children.clone().for_each(|child| runtime.network().notify(child, Notice::Wave));
+        self.passed = Some(Instant::now());
+        self.await_children(runtime, own, children.len())
+    }
+
+    /// As [`Self::pass_on`], for the census of a child's subtree.
+    pub fn add(&mut self, runtime: &Runtime, subtree: Census) -> Option<Census> {
+        let (sums, missing) = self.open.take()?;
+        self.await_children(runtime, sums + subtree, missing - 1)
+    }
+
+    fn await_children(&mut self, runtime: &Runtime, sums: Census, missing: usize) -> Option<Census> {
         match runtime.node.checked_sub(1) {
-            _ if missing > 1 => self.open = Some((sums, missing - 1)),
-            Some(before) => network.notify(before / 2, Notice::Census(wave, sums)),
-            None => {
-                let before = std::mem::replace(&mut self.previous, Some(sums).filter(Census::is_settled));
-                return before == Some(sums);
-            }
+            _ if missing > 0 => self.open = Some((sums, missing)),
+            Some(before) => runtime.network().notify(before / 2, Notice::Census(sums)),
+            None => return Some(self.confirm(sums)),
         }
-        false
+        None
+    }
+
+    /// The census, with no deeper a rest than two waves in a row have shown.
+    fn confirm(&mut self, census: Census) -> Census {
+        let could_prove = census.rest >= Rest::Blocked && census.counts.is_settled();
+        let before = std::mem::replace(&mut self.previous, could_prove.then_some(census));
+        let before = before.filter(|before| before.counts == census.counts);
+        self.is_confirmed = before.is_some();
+        Census { rest: census.rest.min(before.map_or(Rest::Idle, |before| before.rest)), ..census }
     }
 }

@@ -5,6 +5,8 @@ use crate::config::Config;
 use crate::error::Error;
 use crate::image::Image;
 use crate::network::Fabric;
+use std::convert::Infallible;
+use std::fmt::Display;
 
 impl Config {
     /// As [`Config::run`], with the ranks of `communicator` as the nodes. Collective over it.
@@ -20,6 +22,19 @@ impl Config {
         communicator: &impl mpi::traits::Communicator,
         body: impl Fn(&Image) -> R + Sync,
     ) -> Result<Vec<R>, Error> {
-        run_job(self, Some(Fabric::over(communicator)?), body)
+        run_job(self, Some(Fabric::over(communicator)?), false, |image| Ok::<_, Infallible>(body(image)))
+    }
+
+    /// As [`Config::try_run`], on the ranks of `communicator` as in [`Config::run_on`]. Collective over it.
+    ///
+    /// # Errors
+    /// As those two.
+    #[track_caller]
+    pub fn try_run_on<R: Send, E: Display>(
+        &self,
+        communicator: &impl mpi::traits::Communicator,
+        body: impl Fn(&Image) -> Result<R, E> + Sync,
+    ) -> Result<Vec<R>, Error> {
+        run_job(self, Some(Fabric::over(communicator)?), true, body)
     }
 }

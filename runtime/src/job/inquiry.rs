@@ -1,10 +1,11 @@
 //! Asking the nodes what their images did, so that one message can name them all.
 
 use super::report::Report;
-use crate::network::{Network, Notice, Question};
+use super::stillness::Stillness;
+use crate::element::Element;
+use crate::network::{Notice, Question, Testimony};
 use crate::progress::Runtime;
 use crate::team::Registry;
-use crate::wait::Sleeper;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -17,70 +18,63 @@ const INQUIRY_TIME: Duration = Duration::from_millis(800);
 pub(super) struct Inquiry<'a> {
     pub runtime: &'a Runtime,
     pub registry: &'a Registry,
+    pub stillness: &'a Stillness<'a>,
 }
 
 impl Inquiry<'_> {
-    /// The answers of all nodes that give one in time. Only the first node asks.
-    pub fn ask(self, question: Question) -> Report {
-        let Some(network) = &self.runtime.network else { return self.own_answer(question).0 };
-        (1..self.runtime.nodes()).for_each(|node| network.notify(node, Notice::Inquiry(question)));
-        let start = Instant::now();
-        let (mut report, mut expected) = self.own_answer(question);
-        while start.elapsed() < INQUIRY_TIME && expected.is_none_or(|expected| report.images() < expected) {
-            poll_for(network, Duration::from_millis(5));
-            for notice in network.take_notices() {
+    /// The answers of all nodes that give one in time. Only the first node asks, each time under a new `number`.
+    pub fn ask(self, number: u64, question: Question) -> Report {
+        let Some(network) = &self.runtime.network else { return self.answer(question).into() };
+        network.notify_others(|| Notice::Inquiry(number, question));
+        let (start, mut others) = (Instant::now(), Vec::new());
+        let mut report = Report::from(self.answer(question));
+        let mut missing = self.runtime.nodes() - 1;
+        while start.elapsed() < INQUIRY_TIME && missing > 0 && !report.is_whole() {
+            for notice in network.await_notices(Duration::from_millis(5)) {
                 match notice {
-                    Notice::Testimony { images, deed, concerned } => {
-                        report.add(deed, images);
-                        expected = concerned;
+                    Notice::Testimony(asked, testimony) if asked == number => {
+                        report.add(*testimony);
+                        missing -= 1;
                     }
                     // What is asked about may be only its effect.
                     Notice::Failed(cause) => self.runtime.waiters.poison.record(cause),
-                    _ => {}
+                    other => others.push(other),
                 }
             }
         }
+        others.into_iter().for_each(|notice| network.notify(0, notice));
         report
     }
 
-    pub fn answer(self, network: &Network, question: Question) {
-        let (report, concerned) = self.own_answer(question);
-        for (deed, images) in report.into_groups() {
-            network.notify(0, Notice::Testimony { images, deed, concerned });
-        }
-    }
-
-    pub fn who_waits(self, sleepers: &[Sleeper]) -> Report {
-        sleepers.iter().map(|sleeper| (self.runtime.rank_of(sleeper.image), sleeper.what.clone())).collect()
-    }
-
-    /// What this node's images did, and how many in the whole job are concerned, if it knows.
-    fn own_answer(self, question: Question) -> (Report, Option<usize>) {
-        let Question::Call { team, call } = question else {
-            return (self.who_waits(&self.runtime.waiters.bells.sleepers()), Some(self.runtime.size()));
+    /// What this node's images did.
+    pub fn answer(self, question: Question) -> Testimony {
+        let mut testimony = Testimony { panic: self.stillness.last_panic(), ..Testimony::default() };
+        let deeds = match question {
+            Question::Waits => {
+                testimony.unread = self.runtime.unread();
+                testimony.type_names = Element::known().map(|(key, name)| (key, name.to_owned())).collect();
+                self.stillness.waits()
+            }
+            Question::Call { team, call } => {
+                // An image that is late may not even have joined the team yet.
+                let find = || self.registry.find(team);
+                let all_made = || find().is_some_and(|team| team.boards().all(|board| board.all_made(call)));
+                let start = Instant::now();
+                while start.elapsed() < STRAGGLER_TIME && !all_made() {
+                    thread::sleep(Duration::from_millis(1));
+                }
+                let team = find();
+                testimony.concerned = team.as_ref().map(|team| team.roster.size());
+                let calls = team.iter().flat_map(|team| team.boards()).flat_map(|board| board.calls(call));
+                calls.map(|(image, call)| (image, call.to_string())).collect()
+            }
         };
-        // An image that is late may not even have joined the team yet.
-        let all_made =
-            || self.registry.find(team).is_some_and(|team| team.boards().all(|board| board.all_made(call)));
-        let start = Instant::now();
-        while start.elapsed() < STRAGGLER_TIME && !all_made() {
-            thread::sleep(Duration::from_millis(1));
+        for (image, mut deed) in deeds {
+            if deed.starts_with("return") && self.stillness.has_returned_error(image) {
+                deed += ", with an `Err` whose text `try_run` would show";
+            }
+            testimony.deeds.entry(deed).or_default().push(self.runtime.rank_of(image));
         }
-        let Some(team) = self.registry.find(team) else { return (Report::default(), None) };
-        let calls = team.boards().flat_map(|board| board.calls(call));
-        (
-            calls.map(|(image, call)| (self.runtime.rank_of(image), call.to_string())).collect(),
-            Some(team.roster.size()),
-        )
-    }
-}
-
-/// The helper may be stopped, inside a call that has failed.
-pub(super) fn poll_for(network: &Network, time: Duration) {
-    let start = Instant::now();
-    while start.elapsed() < time {
-        if !network.poll() {
-            thread::sleep(Duration::from_millis(1));
-        }
+        testimony
     }
 }

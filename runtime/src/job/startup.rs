@@ -1,11 +1,14 @@
 //! What nodes tell one another before their images start. If one cannot start, all learn why.
 
-use crate::config::Config;
-use crate::error::{Error, ErrorKind};
+use crate::config::{Config, misspelt_variables};
+use crate::error::{Error, ErrorKind, say};
 use crate::network::Fabric;
+use crate::observe::check_trace_file;
 use crate::placement::{Allowance, Plan, plan};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
+use std::sync::Once;
 
 /// What a node knows once all have agreed.
 pub(super) struct Agreement {
@@ -29,15 +32,21 @@ pub(super) fn agree(config: &Config, fabric: Option<&Fabric>) -> Result<Agreemen
 
     let introduction = config.validate().and_then(|()| {
         if node == 0 {
-            super::findings::check_trace_file(config)?;
+            check_trace_file(config)?;
         }
         Ok(Introduction {
             host: host.clone(),
             settings: config.shared_settings(),
+            misspelt: misspelt_variables(),
             allowance: Allowance::read(config, node, nodes)?,
         })
     });
     let all = gather(fabric, introduction)?;
+    static MISSPELT: Once = Once::new();
+    if node == 0 {
+        let notes = BTreeSet::from_iter(all.iter().flat_map(|other| &other.misspelt));
+        MISSPELT.call_once(|| notes.into_iter().for_each(|note| say(note)));
+    }
     for (index, (flag, _)) in all[0].settings.iter().enumerate() {
         check_same(flag, all.iter().map(|other| &other.settings[index].1))?;
     }
@@ -55,6 +64,7 @@ pub(super) fn agree(config: &Config, fabric: Option<&Fabric>) -> Result<Agreemen
 struct Introduction {
     host: String,
     settings: Vec<(String, String)>,
+    misspelt: Vec<String>,
     allowance: Allowance,
 }
 

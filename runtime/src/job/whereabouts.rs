@@ -1,5 +1,4 @@
 //! `--show-placement`: where a node's images run, as the kernel tells their own threads.
-#![allow(unsafe_code)]
 
 use crate::config::Pin;
 use crate::error::say;
@@ -30,11 +29,7 @@ impl Whereabouts {
 
 /// The calling thread's place, and the CPUs that it and the rest of its pool are allowed.
 fn describe() -> io::Result<String> {
-    let (mut cpu, mut numa) = (0u32, 0u32);
-    // SAFETY: the kernel writes one `u32` through each pointer, and ignores the third argument.
-    if unsafe { libc::syscall(libc::SYS_getcpu, &raw mut cpu, &raw mut numa, 0usize) } != 0 {
-        return Err(io::Error::last_os_error());
-    }
+    let (cpu, numa) = super::kernel::own_cpu()?;
     let mut allowed = BTreeSet::new();
     for mask in rayon::broadcast(|_| mask_of(None)) {
         allowed.extend(mask?);

@@ -8,7 +8,7 @@ use crate::network::{ACCESS_BYTES, Fabric, READER, Remote, TO_READER, TransferHe
 use crate::progress::{Actor, Pending};
 use crate::span::Source;
 use crate::sync::{AtomicBool, Mutex, Ordering::*, fence};
-use crate::wait::unwinding_cause;
+use crate::wait::{Awaits, unwinding_cause};
 use std::fmt;
 use std::task::Poll;
 
@@ -78,6 +78,13 @@ impl Delegate {
         self.actor.wait(&Site::of("wait"), || look().map_or(Poll::Pending, Poll::Ready))
     }
 
+    /// As [`Self::wait`], for what a plain store may bring about. A long wait wakes now and then to look.
+    #[track_caller]
+    pub fn watch<T>(&self, look: &mut dyn FnMut() -> Option<T>) -> T {
+        let _observation = self.actor.observe("wait_until", 0);
+        self.actor.watch(Awaits::Anything, &Site::of("wait"), || look().map_or(Poll::Pending, Poll::Ready))
+    }
+
     /// Moves work along, after a test has found nothing.
     pub fn idle(&self) {
         self.actor.idle();
@@ -136,6 +143,11 @@ impl Delegate {
     /// Why a call has unwound.
     pub fn failure(&self) -> Error {
         self.actor.waiters().poison.cause().unwrap_or_else(unwinding_cause)
+    }
+
+    /// Has any profile printed and any trace written, for a job that is about to be ended.
+    pub fn publish_observations(&self) {
+        self.actor.runtime.publish_observations();
     }
 
     /// Ends every node with this status, if the job has a network. Otherwise returns.

@@ -17,17 +17,19 @@ pub use segment::{Change, Segment};
 pub use transfer::At;
 pub use window::Window;
 
-use crate::call::{Call, Element, Kind, Site, mix};
+use crate::call::{Call, Kind, Site, forged_agreement};
 use crate::collective::{NO_OPERATOR, Operation, even_share};
+use crate::element::{Element, mix};
 use crate::image::Image;
+use crate::line::Line;
 use crate::node::{Allocation, Piece, measure_is_far};
 use crate::sync::Ordering::Relaxed;
 use crate::team::Team;
 use crate::wait::unwinding_cause;
 use bytemuck::Pod;
 use std::ops::Deref;
+use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
-use std::sync::{Arc, OnceLock};
 
 /// Smaller requests skip asking the system what it has left, which takes longer than they do.
 const CHECKED_BYTES: usize = 16 << 20;
@@ -43,22 +45,25 @@ pub struct OutOfMemory {
 
 /// A symmetric array: one piece for each member of a team. It derefs to the [`Window`] on them all.
 ///
-/// Dropping it frees it, and is collective: all members drop their arrays in the same order.
+/// Dropping it is collective: all members drop their arrays in the same order. It waits for nobody, and
+/// the memory goes once all have.
 ///
 /// ```
-/// # parweave::Config::default().threads_per_node(3).run(|image| {
-/// let mut array = image.world().allocate::<u32>(3).unwrap();
+/// # parweave::Config::default().threads_per_node(3).try_run(|image| {
+/// let mut array = image.world().allocate::<u32>(3)?;
 /// for owner in 0..3 {
 ///     array.put(&[image.rank() as u32], owner, image.rank());
 /// }
 /// array.local(|piece| assert_eq!(piece, [0, 1, 2]));
-/// # }).unwrap();
+/// # Ok::<_, parweave::OutOfMemory>(()) }).unwrap();
 /// ```
 pub struct Shared<T: Pod> {
     window: Window<'static, T>,
     team: Team,
     /// The call that made it, with its number in the team as the count.
     birth: Call,
+    /// How often this member has gone into a local phase, or out of one.
+    crossings: u64,
 }
 
 /// Symmetric arrays.
@@ -110,6 +115,12 @@ impl Team {
             Operation::of(&team, call).block(&team, NO_OPERATOR.as_ref());
         }
         let allocation = allocation.filter(|allocation| {
+            if allocation.starts.len() != self.size() + 1
+                || allocation.starts[self.rank() + 1] - allocation.starts[self.rank()] != len
+                || !allocation.phases.admit()
+            {
+                self.actor.waiters().fail(forged_agreement(&call));
+            }
             let piece = len
                 .checked_mul(size_of::<T>())
                 .and_then(|bytes| Piece::new(bytes, size_of::<T>(), alignment.max(align_of::<T>())));
@@ -124,6 +135,7 @@ impl Team {
                     window: Window::new(self.duplicate(), id, allocation, team.is_far(&call)),
                     team,
                     birth,
+                    crossings: 0,
                 })
             }
             None => {
@@ -158,17 +170,17 @@ impl Team {
     /// This node's part of an array with these pieces, if the host has room for all of its own.
     fn plan(&self, lens: &[usize], element_size: usize) -> Option<Allocation> {
         let runtime = &self.actor.runtime;
-        let mut starts = vec![0usize];
-        let mut bytes_here = 0usize;
+        let (mut bytes_of_host, mut members) = (0usize, 0);
         for (rank, &len) in lens.iter().enumerate() {
-            starts.push(starts[rank].checked_add(len)?);
-            if runtime.nodes_of_host.binary_search(&self.roster.nodes[self.roster.party_of(rank)]).is_ok() {
-                bytes_here = bytes_here.checked_add(len.checked_mul(element_size)?)?;
+            let node = self.roster.nodes[self.roster.party_of(rank)];
+            members += usize::from(node == runtime.node);
+            if runtime.nodes_of_host.binary_search(&node).is_ok() {
+                bytes_of_host = bytes_of_host.checked_add(len.checked_mul(element_size)?)?;
             }
         }
-        let pieces = (0..runtime.images()).map(|_| OnceLock::new()).collect();
-        (bytes_here < CHECKED_BYTES || available_memory().is_none_or(|left| bytes_here <= left))
-            .then(|| Allocation { starts: starts.into(), pieces })
+        let fits =
+            bytes_of_host < CHECKED_BYTES || available_memory().is_none_or(|left| bytes_of_host <= left);
+        Allocation::new(lens, runtime.images(), members).filter(|_| fits)
     }
 }
 
@@ -184,29 +196,42 @@ impl<T: Pod> Shared<T> {
         self.window.check_open();
         // If we unwind from here on, others may still hold their slices, so the window stays shut.
         self.window.is_shut = true;
-        let tripwire = self.team.actor.waiters().tripwire();
-        self.meet(call);
+        let actor = self.team.actor.clone();
+        let tripwire = actor.waiters().tripwire();
+        self.cross(call);
         let (start, len) = self.window.own_piece();
-        // SAFETY: the piece holds `len` aligned elements. Every member has given up its only window,
-        // has no access on its way, and stays here until the second meeting.
+        self.window.allocation.phases.start_loan();
+        // SAFETY: the piece holds `len` aligned elements. Every member in this node has shut its only
+        // window until we cross again, and other nodes' accesses are refused until the loan ends.
         let result = body(unsafe { std::slice::from_raw_parts_mut(start, len) });
-        self.meet(call);
+        self.window.allocation.phases.end_loan();
+        self.window.is_shut = !actor.close(&result, || self.cross(call));
         tripwire.disarm();
-        self.window.is_shut = false;
         result
     }
 
-    /// Frees the array, as dropping it does, but errors name this line. Collective.
+    /// Frees the array as dropping it does, and waits until every member has. Collective.
     #[track_caller]
     pub fn free(mut self) {
-        self.birth.site = crate::line::Line::caller();
+        let (actor, call) = (self.team.actor.clone(), Call { site: Line::caller(), ..self.birth });
+        let _observation = actor.observe_call(&call, || 0);
+        self.birth = call;
+        let team = self.team.clone();
+        drop(self);
+        team.in_turn(&call, |_| ());
     }
 
-    #[track_caller]
-    fn meet(&self, call: Call) {
-        let _observation = self.team.actor.observe_call(&call, || 0);
-        self.team.actor.quiet(&call);
+    /// Goes into a local phase or out of it, with all other members.
+    fn cross(&mut self, call: Call) {
+        let (actor, phases) = (&self.team.actor, &self.window.allocation.phases);
+        let _observation = actor.observe_call(&call, || 0);
+        actor.quiet(&call);
+        phases.cross();
+        self.crossings += 1;
         Operation::of(&self.team, call).block(&self.team, NO_OPERATOR.as_ref());
+        if !phases.have_all_crossed(self.crossings) {
+            actor.waiters().fail(forged_agreement(&call));
+        }
     }
 }
 
@@ -229,8 +254,14 @@ impl<T: Pod> Drop for Shared<T> {
         if std::thread::panicking() {
             return actor.waiters().spoil(unwinding_cause());
         }
-        self.meet(self.birth);
-        actor.runtime.exposed.arrays.lock().remove(&self.window.id);
+        let _observation = actor.observe_call(&self.birth, || 0);
+        let (exposed, id) = (actor.runtime.exposed.clone(), self.window.id);
+        let withdraw = move || drop(exposed.arrays.lock().remove(&id));
+        // Inside a node the windows keep the memory, so it need not wait for anyone to move the barrier along.
+        if self.team.roster.nodes.len() == 1 {
+            withdraw();
+        }
+        self.team.own.start_parting(self.birth, actor.start_quiet(), withdraw);
     }
 }
 

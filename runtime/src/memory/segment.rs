@@ -9,8 +9,8 @@ use crate::image::Image;
 use crate::node::{Allocation, Piece, Update};
 use crate::progress::{Actor, BLOCKING};
 use crate::span::{Source, Target};
+use std::sync::Arc;
 use std::sync::atomic::{Ordering::Acquire, fence};
-use std::sync::{Arc, OnceLock};
 
 /// One run of memory on each image, with words of any width in it. Places count bytes.
 ///
@@ -23,7 +23,9 @@ pub struct Segment {
     first_rank: usize,
 }
 
-// SAFETY: only the marker that makes Rust's threads take a handle keeps a window from being `Sync`.
+// SAFETY: only the marker that makes Rust's threads take a handle keeps a window from being `Send`.
+unsafe impl Send for Segment {}
+// SAFETY: likewise.
 unsafe impl Sync for Segment {}
 
 /// What an atomic operation does to a word.
@@ -54,14 +56,8 @@ impl Segment {
     pub unsafe fn expose(image: &Image, start: *mut u8, len: usize) -> Self {
         let team = image.world();
         let (actor, (_, id, lens)) = (&team.actor, team.announce(Call::bare(Kind::Allocate), len));
-        let plan = || {
-            let ends = lens.iter().scan(0, |end, len| {
-                *end += len;
-                Some(*end)
-            });
-            let pieces = (0..actor.runtime.images()).map(|_| OnceLock::new()).collect();
-            Some(Arc::new(Allocation { starts: [0].into_iter().chain(ends).collect(), pieces }))
-        };
+        let images = actor.runtime.images();
+        let plan = || Allocation::new(&lens, images, images).map(Arc::new);
         let allocation = actor.runtime.exposed.arrays.lock().entry(id).or_insert_with(plan).clone();
         let allocation = allocation.expect("a segment needs no room");
         // SAFETY: passed on to the caller.

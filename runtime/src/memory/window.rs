@@ -19,7 +19,7 @@ use std::sync::Arc;
 pub struct Window<'a, T> {
     pub(super) messenger: Messenger,
     pub(super) id: u64,
-    allocation: Arc<Allocation>,
+    pub(super) allocation: Arc<Allocation>,
     /// This member's piece and its length, at hand because loops read it an element at a time.
     pub(super) own: (Arc<Piece>, usize),
     /// Whether pieces may be lent out as slices.
@@ -50,7 +50,7 @@ impl<T: Pod> Window<'_, T> {
             is_shut: self.is_shut,
             ..Window::new(self.messenger.duplicate(), self.id, self.allocation.clone(), self.is_far)
         };
-        // SAFETY: the rest of a window is `Sync`.
+        // SAFETY: the rest of a window is `Send` and `Sync`.
         unsafe { Handle::new(&self.messenger.actor, twin) }
     }
 

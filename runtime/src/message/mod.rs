@@ -3,7 +3,7 @@
 
 mod nonblocking;
 
-use crate::call::Element;
+use crate::element::Element;
 use crate::envelope::{Content, Envelope};
 use crate::line::Line;
 use crate::progress::{Actor, Address, BLOCKING, Handle, Landing, Pending, Query, ReceiveError, Status};
@@ -20,7 +20,7 @@ use std::task::Poll;
 impl Messenger {
     /// A handle through which any thread can send and receive for this image. Not collective.
     pub fn handle(&self) -> Handle<Self> {
-        // SAFETY: the rest of a messenger is `Sync`.
+        // SAFETY: the rest of a messenger is `Send` and `Sync`.
         unsafe { Handle::new(&self.actor, self.duplicate()) }
     }
 
@@ -188,7 +188,7 @@ impl Messenger {
     #[inline(always)]
     fn address<T: Pod>(&self, to: usize, tag: u32) -> (Address, Envelope) {
         let (origin, source) = (self.world_rank as u32, self.rank() as u32);
-        let element = Element::of::<T>().fingerprint();
+        let element = Element::of::<T>().publish();
         let envelope =
             Envelope { content: Content::Eager, origin, source, tag, context: self.context, element };
         (self.actor.runtime.address_of(self.roster.world_rank(to)), envelope)
@@ -218,7 +218,7 @@ impl Messenger {
     ) -> Pending {
         let query = self.query(&"receive from", from, tag);
         // SAFETY: passed on to the caller.
-        unsafe { self.actor.start_receive(&query, landing, Element::of::<T>().fingerprint(), scope) }
+        unsafe { self.actor.start_receive(&query, landing, Element::of::<T>(), scope) }
     }
 }
 

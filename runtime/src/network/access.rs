@@ -10,10 +10,10 @@ use super::frame::{
 use super::packs::{Fare, Remote, mark_used};
 use crate::envelope::{Content, Envelope};
 use crate::error::{Error, ErrorKind};
-use crate::node::{Allocation, Piece, SemaphoreId};
+use crate::node::{Piece, SemaphoreId, Served};
 use crate::span::{Source, Target};
 use bytemuck::{Pod, Zeroable};
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 /// Bytes that may be on their way, unconfirmed, over one lane to one node.
 const WINDOW_BYTES: u64 = 1 << 20;
@@ -47,7 +47,7 @@ pub(crate) struct ReplyTo {
 pub(crate) type Mark = (usize, usize, u64);
 
 /// The array that the last access of a frame named, since the next is likely to name it too.
-pub(super) type LastArray = Option<(u64, Arc<Allocation>)>;
+pub(super) type LastArray = Option<(u64, Served)>;
 
 impl Network {
     /// Sends an access for the image `from`, with a post to follow it in the same message.
@@ -169,9 +169,9 @@ impl Network {
     #[inline(always)]
     fn piece<'a>(&self, last: &'a mut LastArray, array: u64, rank: u32) -> Option<&'a Piece> {
         if last.as_ref().is_none_or(|(id, _)| *id != array) {
-            *last = Some((array, self.exposed.arrays.lock().get(&array)?.clone()?));
+            *last = Some((array, Served::of(self.exposed.arrays.lock().get(&array)?.clone()?)?));
         }
-        last.as_ref()?.1.pieces[self.image_of(rank as usize)?].get().map(|piece| &**piece)
+        last.as_ref()?.1.piece(self.image_of(rank as usize)?)
     }
 
     #[inline(never)]

@@ -56,10 +56,12 @@ pub(super) struct Taking {
     pub tag: u32,
 }
 
-/// The payload is a notice for the supervisor, in JSON.
-#[derive(Clone, Copy, Pod, Zeroable)]
+/// The payload is part of a notice for the supervisor, in JSON.
+#[derive(Clone, Copy, PartialEq, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct NoticeHead;
+pub(super) struct NoticeHead {
+    pub is_last: u32,
+}
 
 /// A message from one image to another.
 #[derive(Clone, Copy, PartialEq, Debug, NoUninit, CheckedBitPattern)]
@@ -148,7 +150,7 @@ kinds!(TransferHead = 6, UpdateHead = 7, PostHead = 8, Confirm = 9);
 pub(super) enum Record<'a> {
     Letter(LetterHead, &'a [u8]),
     Taking(Taking),
-    Notice(&'a [u8]),
+    Notice(NoticeHead, &'a [u8]),
     Message(MessageHead, &'a [u8]),
     Credit(Credit),
     Transfer(TransferHead, &'a [u8]),
@@ -182,7 +184,7 @@ pub(super) fn take_record<'a>(frame: &mut &'a [u8]) -> Option<Record<'a>> {
     Some(match prefix.kind {
         LetterHead::KIND => Record::Letter(take(&mut body)?, body),
         Taking::KIND => Record::Taking(take(&mut body)?),
-        NoticeHead::KIND => Record::Notice(body),
+        NoticeHead::KIND => Record::Notice(take(&mut body)?, body),
         MessageHead::KIND => Record::Message(take(&mut body)?, body),
         Credit::KIND => Record::Credit(take(&mut body)?),
         TransferHead::KIND => Record::Transfer(take(&mut body)?, body),

@@ -6,6 +6,7 @@
 use super::frame::*;
 use super::{Fabric, Link, Sweep};
 use crate::collective::{Erased, Sum};
+use crate::element::Element;
 use crate::envelope::{Class, Content, Envelope};
 use crate::error::ErrorKind;
 use crate::node::{Allocation, Arithmetic, Piece, SemaphoreId, Update};
@@ -14,7 +15,7 @@ use crate::span::{Source, Target};
 use crate::wait::{Poison, Waiters};
 use fastrand::Rng;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::task::{Context, Waker};
 
 /// Mostly one that fits, and otherwise one near some limit.
@@ -53,7 +54,7 @@ fn append_random_record(frame: &mut Vec<u8>, rng: &mut Rng, semaphore: Semaphore
             );
         }
         2 => append_record(frame, &Taking { lane: any(&[0]) as u32, tag: any(&[1]) as u32 }, &[]),
-        3 => append_record(frame, &NoticeHead, &[Source::of(br#"{"Wave":1}"#)]),
+        3 => append_record(frame, &NoticeHead { is_last: any(&[1]) as u32 }, &[Source::of(br#""Wave""#)]),
         4 => append_record(
             frame,
             &Credit { rank: any(&[1]) as u32, class: Class::Tagged, bytes: any(&[96]) },
@@ -93,7 +94,8 @@ fn append_random_record(frame: &mut Vec<u8>, rng: &mut Rng, semaphore: Semaphore
             );
         }
         _ => {
-            let [origin, tag, context, element, to] = [&[1][..], &[0], &[0, 2], &[0], &[0]].map(any);
+            let element = if content == Content::Reply { 0 } else { Element::of::<u64>().fingerprint() };
+            let [origin, tag, context, element, to] = [&[1][..], &[0], &[0, 2], &[element], &[0]].map(any);
             let envelope =
                 Envelope { content, origin: origin as u32, source: 1, tag: tag as u32, context, element };
             append_record(frame, &MessageHead { envelope, to }, &payload);
@@ -108,8 +110,9 @@ fn feed(seed: u64) -> bool {
     let actor =
         Actor { runtime: Arc::new(Runtime::new(waiters.clone(), Some(&fabrics[0]), &[1, 1])), image: 0 };
     let (network, exposed) = (actor.runtime.network(), &actor.runtime.exposed);
-    let pieces = [OnceLock::from(Arc::new(Piece::new(64, 8, 8).unwrap()))].into();
-    exposed.arrays.lock().insert(0, Some(Arc::new(Allocation { starts: [0, 8, 16].into(), pieces })));
+    let allocation = Allocation::new(&[8, 8], 1, 1).unwrap();
+    allocation.pieces[0].get_or_init(|| Arc::new(Piece::new(64, 8, 8).unwrap()));
+    exposed.arrays.lock().insert(0, Some(Arc::new(allocation)));
     let (semaphore, _) = exposed.counters[0].open(0, false);
 
     // The odd buffers are guards.
@@ -121,7 +124,9 @@ fn feed(seed: u64) -> bool {
     let envelope = Envelope { content: Content::Eager, origin: 0, source: 0, tag: 0, context: 0, element: 0 };
     // SAFETY: the buffers are not used again until the wire has been cut, and the runtime dropped.
     unsafe {
-        landings.into_iter().for_each(|landing| _ = actor.start_receive(&query, landing, 0, BLOCKING));
+        landings
+            .into_iter()
+            .for_each(|landing| _ = actor.start_receive(&query, landing, Element::of::<u64>(), BLOCKING));
         actor.start_fetch(&query, Target::of_mut(fetched), BLOCKING);
         actor.start_send(actor.runtime.address_of(1), envelope, query, Source::of(&long), BLOCKING);
     }

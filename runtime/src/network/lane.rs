@@ -5,8 +5,8 @@
 #![allow(unsafe_code)]
 
 use super::access::Ledger;
-use super::frame::{FRAME_BYTES, Head, NoticeHead, append_record, is_notice, record_len};
-use super::notice::Census;
+use super::frame::{FRAME_BYTES, Head, MAX_PAYLOAD, NoticeHead, append_record, is_notice, record_len};
+use super::notice::Counts;
 use super::order::{NUMBER_BYTES, Numbers, Order};
 use super::wire::{Arrival, Channel, MAX_TAG, Transfer};
 use crate::envelope::Class;
@@ -256,17 +256,24 @@ impl Lane {
     }
 
     /// `None` while a pack has yet to leave, or a long receive to finish.
-    pub fn census(&self) -> Option<Census> {
+    pub fn counts(&self) -> Option<Counts> {
         let ((frames, notices), outgoing) = (self.frames_read(), self.outgoing());
-        (outgoing.packs.is_empty() && !outgoing.bulks.iter().any(|bulk| bulk.is_receive)).then(|| Census {
+        (outgoing.packs.is_empty() && !outgoing.bulks.iter().any(|bulk| bulk.is_receive)).then(|| Counts {
             naps: 0,
             causes: outgoing.frames_sent - outgoing.notices_sent + outgoing.bulks_awaited,
             effects: frames - notices + outgoing.bulks_sent - outgoing.bulks.len() as u64,
         })
     }
 
-    pub fn is_sending(&self) -> bool {
-        self.is_sending.load(Relaxed)
+    /// Whether a frame or a long send has yet to leave.
+    pub fn has_sends(&self) -> bool {
+        let outgoing = self.outgoing();
+        !outgoing.frames.is_empty() || outgoing.bulks.iter().any(|bulk| !bulk.is_receive)
+    }
+
+    /// Whether MPI holds a user's buffer.
+    pub fn has_bulks(&self) -> bool {
+        !self.outgoing().bulks.is_empty()
     }
 
     pub fn has_unconfirmed(&self) -> bool {
@@ -284,8 +291,11 @@ impl Lane {
 
     pub fn send_notice(&self, node: usize, json: &[u8]) {
         let mut outgoing = self.outgoing();
-        outgoing.notices_sent += 1;
-        outgoing.send(node, &NoticeHead, &[Source::of(json)]);
+        let mut parts = json.chunks(MAX_PAYLOAD);
+        while let Some(part) = parts.next() {
+            outgoing.notices_sent += 1;
+            outgoing.send(node, &NoticeHead { is_last: (parts.len() == 0).into() }, &[Source::of(part)]);
+        }
     }
 
     /// Sends every pack, which makes every node idle.
@@ -379,7 +389,7 @@ impl Lane {
 
     /// Notes which transfers have finished. Returns whether a bulk has.
     pub fn reap(&self, bells: &Bells) -> bool {
-        let Some(outgoing) = self.is_sending().then(|| self.outgoing.try_lock()).flatten() else {
+        let Some(outgoing) = self.is_sending.load(Relaxed).then(|| self.outgoing.try_lock()).flatten() else {
             return false;
         };
         let mut sender = Sender { lane: self, outgoing };
@@ -395,12 +405,17 @@ impl Lane {
         bulks.len() != before
     }
 
-    /// Gives the communicator back. Collective, once nothing is being sent.
+    /// Gives the communicator back, and with it every user's buffer. Collective, once nothing is being sent.
     pub fn close(&self) {
         let mut incoming = self.incoming.lock();
         incoming.posted.iter_mut().for_each(|(transfer, _)| transfer.cancel());
         *incoming = Incoming::default();
         let mut outgoing = self.outgoing();
+        // These are the receives of leaked handles, whose senders have been stopped.
+        for mut bulk in outgoing.bulks.drain(..) {
+            bulk.transfer.cancel();
+            bulk.finished.store(true, Release);
+        }
         outgoing.channel = None;
         // A leaked handle may have sent since the last count, and MPI may still be reading that.
         outgoing.frames.drain(..).for_each(std::mem::forget);

@@ -21,7 +21,7 @@ pub(crate) use delivery::{Spans, Traffic};
 pub(crate) use frame::{Head, MAX_PAYLOAD, PostHead, TransferHead, UpdateHead};
 pub(crate) use lane::Bulk;
 pub(crate) use link::Link;
-pub(crate) use notice::{Census, Notice, Question};
+pub(crate) use notice::{Census, Counts, Notice, Question, Rest, Testimony, Unread};
 pub(crate) use packs::{BULK_RECEIVES, Fare, Remote};
 pub(crate) use sweep::Sweep;
 pub(crate) use wire::Fabric;
@@ -38,7 +38,9 @@ use crossbeam_utils::CachePadded;
 use frame::{MessageHead, Record, take_record};
 use lane::{Lane, RECEIVER_TAGS};
 use link::Letters;
+use rustc_hash::FxHashMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 /// Lanes let several threads be inside MPI at once. Each costs a communicator, and 256 KiB where it
 /// is received on. All that goes to one image takes one lane, which keeps it in order.
@@ -57,6 +59,8 @@ pub(crate) struct Network {
     inboxes: Box<[Arc<Inbox>]>,
     exposed: Arc<Exposed>,
     notices: Mutex<Vec<Notice>>,
+    /// The parts so far of each node's latest notice.
+    notice_parts: Mutex<FxHashMap<usize, Vec<u8>>>,
     waiters: Arc<Waiters>,
     /// Whether a lane has been polled since the helper last asked.
     attended: AtomicBool,
@@ -77,7 +81,8 @@ impl Network {
             Route { lane: Lane::new(fabric.open_channel(), receives), letters: Letters::default() }.into()
         };
         let (lanes, attended) = ((0..lanes).map(route).collect(), AtomicBool::new(false));
-        Self { lanes, node, first_ranks, inboxes, exposed, notices: Mutex::default(), waiters, attended }
+        let (notices, notice_parts) = Default::default();
+        Self { lanes, node, first_ranks, inboxes, exposed, notices, notice_parts, waiters, attended }
     }
 
     fn nodes(&self) -> usize {
@@ -161,7 +166,7 @@ impl Network {
                 self.lanes[lane].letters.deliver(head, payload, &self.waiters.bells)
             }
             Record::Taking(taking) => self.lanes.get(taking.lane as usize)?.lane.mark_stream(taking.tag),
-            Record::Notice(json) => self.raise(serde_json::from_slice(json).ok()?),
+            Record::Notice(head, json) => self.take_notice(node, json, head.is_last != 0)?,
             Record::Credit(credit) => self.take_credit(credit),
             Record::Message(MessageHead { envelope, to }, payload) => {
                 let image = self.image_of(to as usize)?;
@@ -197,8 +202,13 @@ impl Network {
         self.lanes.iter().any(|route| route.lane.is_streaming())
     }
 
+    /// Whether MPI holds a user's buffer.
+    pub fn has_bulks(&self) -> bool {
+        self.lanes.iter().any(|route| route.lane.has_bulks())
+    }
+
     /// Waits until no frame is on its way, which a later job could mistake for its own. Then lets go
-    /// of MPI, even if a user has leaked a handle. Collective.
+    /// of MPI, even if a user has leaked a handle. Collective, once no thread can start a long transfer.
     pub fn close(&self, fabric: &Fabric) {
         let lanes = || self.lanes.iter().map(|route| &route.lane);
         let mut previous = None;
@@ -209,7 +219,7 @@ impl Network {
                 lanes().map(|lane| lane.outgoing().frames_sent).sum(),
                 lanes().map(|lane| lane.frames_read().0).sum(),
             );
-            let totals = fabric.sum([sent, read, lanes().any(Lane::is_sending).into()]);
+            let totals = fabric.sum([sent, read, lanes().any(Lane::has_sends).into()]);
             if totals == [totals[0], totals[0], 0] && previous == Some(totals) {
                 return lanes().for_each(Lane::close);
             }
@@ -227,8 +237,8 @@ impl Network {
     }
 
     /// This node's traffic so far, unless some will move with no word from another node.
-    pub fn census(&self) -> Option<Census> {
-        self.lanes.iter().try_fold(Census::default(), |sums, route| Some(sums + route.lane.census()?))
+    pub fn counts(&self) -> Option<Counts> {
+        self.lanes.iter().try_fold(Counts::default(), |sums, route| Some(sums + route.lane.counts()?))
     }
 
     /// Asks the nodes whose letters are awaited whether they are in the same call.
@@ -245,10 +255,34 @@ impl Network {
             return self.raise(notice);
         }
         let json = serde_json::to_vec(&notice).expect("a notice is plain data");
-        // One that is too long is left to its sender, which speaks up when nobody aborts the job.
-        if json.len() <= MAX_PAYLOAD {
-            self.lanes[self.lane_into(node, 0)].lane.send_notice(node, &json);
+        self.lanes[self.lane_into(node, 0)].lane.send_notice(node, &json);
+    }
+
+    /// Tells every other node's supervisor.
+    pub fn notify_others(&self, notice: impl Fn() -> Notice) {
+        (0..self.nodes()).filter(|&node| node != self.node).for_each(|node| self.notify(node, notice()));
+    }
+
+    /// `None` if the notice is whole, and unreadable.
+    #[cold]
+    fn take_notice(&self, node: usize, part: &[u8], is_last: bool) -> Option<()> {
+        let mut parts = self.notice_parts.lock();
+        parts.entry(node).or_default().extend_from_slice(part);
+        if is_last {
+            self.raise(serde_json::from_slice(&parts.remove(&node)?).ok()?);
         }
+        Some(())
+    }
+
+    /// Polls until there are notices or it is time to stop `waiting`, since the helper may be stopped.
+    pub fn await_notices(&self, waiting: Duration) -> Vec<Notice> {
+        let start = Instant::now();
+        while self.notices.lock().is_empty() && start.elapsed() < waiting {
+            if !self.poll() {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+        }
+        self.take_notices()
     }
 
     pub fn take_notices(&self) -> Vec<Notice> {

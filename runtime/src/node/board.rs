@@ -16,7 +16,8 @@
 use super::log::{KEPT, Log};
 use super::ring::{DEPTH, Post, Ring, STEP_ZERO, Step, reuse_distance};
 use super::tree::{Domains, Tree};
-use crate::call::{Call, mix};
+use crate::call::Call;
+use crate::element::mix;
 use crate::span::{Combine, Source, Target};
 use crate::sync::{AtomicBool, AtomicU32, AtomicU64, Ordering::*};
 use crate::wait::Waiters;
@@ -150,6 +151,8 @@ pub(crate) struct Seat {
     /// Whether this member made a post at the top in the current step, and has not stood for agent.
     at_top: bool,
     is_agent: bool,
+    /// How far the current call has got with its loans.
+    pub(super) stage: u32,
 }
 
 impl Seat {
@@ -171,6 +174,7 @@ impl Seat {
             settled: STEP_ZERO,
             at_top: false,
             is_agent: false,
+            stage: 0,
         }
     }
 
@@ -191,6 +195,12 @@ impl Seat {
     pub fn begin(&mut self, call: &Call, signature: u64, regular: bool) -> u64 {
         (self.history, self.route) = (mix(self.history, signature), regular.into());
         self.log.push(call)
+    }
+
+    /// The call that was begun last.
+    #[inline]
+    pub(super) fn current_call(&self) -> Call {
+        self.log.get(self.log.made() - 1).expect("only this seat writes its log")
     }
 
     /// Takes the next step, posting `bytes`.

@@ -4,7 +4,7 @@
 //! host moves them while they run. The answer chooses between methods that give the same bits.
 #![allow(unsafe_code)]
 
-use super::{FAN_IN, INLINE_BYTES, Lender, Seat};
+use super::{FAN_IN, INLINE_BYTES, Lender, Purpose, Seat};
 use crate::span::Source;
 use crate::thresholds::FAR;
 use std::hint::black_box;
@@ -78,7 +78,7 @@ async fn is_fresh(seat: &mut Seat, source: Source<'_>) -> bool {
         }
     };
     // SAFETY: the sources are only read.
-    unsafe { seat.lend(&[source], &[], read).await };
+    unsafe { seat.lend(Purpose::Timing, &[source], &[], read).await };
     vote(seat, counts).await
 }
 

@@ -1,6 +1,7 @@
 //! What other images may reach in this node with no help from its owner: arrays and semaphores.
 
 use super::counter::Counter;
+use super::phase::Phases;
 use super::piece::Piece;
 use crate::sync::{AtomicBool, Mutex, Ordering::*};
 use bytemuck::{Pod, Zeroable};
@@ -13,6 +14,41 @@ pub(crate) struct Allocation {
     pub starts: Box<[usize]>,
     /// By the owner's index in the node. Each is made by its owner's thread.
     pub pieces: Box<[OnceLock<Arc<Piece>>]>,
+    pub phases: Phases,
+}
+
+impl Allocation {
+    /// For pieces of these `lens`, of which so many `members` are among the node's `images`.
+    ///
+    /// `None` if the total overflows.
+    pub fn new(lens: &[usize], images: usize, members: usize) -> Option<Self> {
+        let mut starts = vec![0usize];
+        for (rank, &len) in lens.iter().enumerate() {
+            starts.push(starts[rank].checked_add(len)?);
+        }
+        let pieces = (0..images).map(|_| OnceLock::new()).collect();
+        Some(Self { starts: starts.into(), pieces, phases: Phases::new(members) })
+    }
+}
+
+/// An array on which a poller may carry out other nodes' accesses. No piece is lent while this lives.
+pub(crate) struct Served(Arc<Allocation>);
+
+impl Served {
+    pub fn of(allocation: Arc<Allocation>) -> Option<Self> {
+        allocation.phases.start_serving().then(|| Self(allocation))
+    }
+
+    #[inline(always)]
+    pub fn piece(&self, image: usize) -> Option<&Piece> {
+        self.0.pieces[image].get().map(|piece| &**piece)
+    }
+}
+
+impl Drop for Served {
+    fn drop(&mut self) {
+        self.0.phases.end_serving();
+    }
 }
 
 /// Names a semaphore to those who post to it. It is plain data, so it can be sent to other images.

@@ -3,6 +3,9 @@
 //! A member visits the loans of a step only until its own next post, and a lender keeps its
 //! buffers until everyone has made that post. A lender that must unwind first takes them back.
 //!
+//! Members keep out of one another's bytes because they run the same step of the same call. Posts show
+//! that only by a hash, which a program can make collide. So a loan also states its [`Terms`] in full.
+//!
 //! # Ordering of taking back
 //! The lender poisons the job, fences, and waits until no member is `visiting`. A visitor marks
 //! itself, fences, and stays out if it sees poison. Both fences are `SeqCst`, so one sees the other.
@@ -10,6 +13,7 @@
 #![allow(unsafe_code)]
 
 use super::board::Seat;
+use crate::call::forged_agreement;
 use crate::span::{Combine, Source, Span, Target, total_len};
 use crate::sync::{Ordering::*, fence, yield_now};
 use crate::wait::unwinding_cause;
@@ -24,32 +28,55 @@ pub(crate) struct Loan<'a> {
     pub target: Target<'a>,
 }
 
+/// Which of a call's loans one is.
+#[derive(Clone, Copy)]
+pub(crate) enum Purpose {
+    Data,
+    /// The second round of an uneven call between nodes.
+    LongPieces,
+    Timing,
+}
+
+/// All that decides which bytes a member touches in a step: its stage, and its call's shape, count and
+/// element size. The stage is a [`Purpose`], and above that how often the loan has been renewed.
+type Terms = [usize; 4];
+const RENEWAL: u32 = 4;
+/// In a loan, the stage shares its word with the number of sources, so that most loans fill one cache line.
+const SOURCES_SHIFT: u32 = u32::BITS;
+const FIRST_SPAN: usize = size_of::<Terms>() / size_of::<usize>();
+const USUAL_WORDS: usize = FIRST_SPAN + 4;
+
 /// A seat whose buffers are out on loan.
 pub(crate) struct Lender<'a> {
     seat: &'a mut Seat,
-    /// How many sources there are, and then the address and the length of each source and each target.
-    words: SmallVec<[usize; 9]>,
+    /// The terms, and then the address and the length of each source and each target.
+    words: SmallVec<[usize; USUAL_WORDS]>,
 }
 
 impl Seat {
     /// Takes a step that lends these buffers, runs `body`, and takes a step to get the buffers back.
     ///
     /// # Safety
-    /// No member writes bytes, of its own or lent, that another member uses during the same step.
+    /// Among members that make the same call and lend for the same `purpose`, none writes bytes, of its
+    /// own or lent, that another uses during the same step.
     #[inline]
     pub async unsafe fn lend(
         &mut self,
+        purpose: Purpose,
         sources: &[Source<'_>],
         targets: &[Target<'_>],
         body: impl AsyncFnOnce(&mut Lender<'_>),
     ) {
-        let mut lender = Lender { seat: self, words: SmallVec::from_slice(&[sources.len()]) };
+        self.stage = purpose as u32;
+        let mut lender = Lender { words: SmallVec::from_slice(&self.terms()), seat: self };
+        lender.words[0] |= sources.len() << SOURCES_SHIFT;
         for span in sources.iter().copied().chain(targets.iter().map(|target| target.source())) {
             lender.words.push(span.start().expose_provenance());
             lender.words.push(span.len());
         }
-        lender.renew().await;
+        lender.offer().await;
         body(&mut lender).await;
+        lender.seat.stage = Purpose::Data as u32;
         lender.seat.post(Source::EMPTY, None).await;
         if total_len(sources) + total_len(targets) != 0 {
             lender.seat.meet().await;
@@ -57,12 +84,45 @@ impl Seat {
         lender.words = SmallVec::new();
         std::mem::forget(lender);
     }
+
+    #[inline]
+    fn terms(&self) -> Terms {
+        let call = self.current_call();
+        [self.stage as usize, bytemuck::cast(call.shape), call.count, call.element.size]
+    }
 }
 
 impl Lender<'_> {
     /// Takes the next step, lending the same buffers.
     #[inline]
     pub async fn renew(&mut self) {
+        self.seat.stage += RENEWAL;
+        self.words[0] += RENEWAL as usize;
+        self.offer().await;
+    }
+
+    /// As [`Seat::meet`], and fetches the loans along with their stamps.
+    #[inline]
+    pub async fn meet(&mut self) {
+        poll_fn(|_| {
+            self.seat.expect(0..self.members(), size_of::<[usize; USUAL_WORDS]>());
+            self.seat.try_meet()
+        })
+        .await;
+    }
+
+    /// Likewise, for the loan of one member.
+    #[inline]
+    pub async fn hear_from(&self, member: usize) {
+        poll_fn(|_| {
+            self.seat.expect(member..member + 1, size_of::<[usize; USUAL_WORDS]>());
+            self.seat.try_hear_from(member).map(drop)
+        })
+        .await;
+    }
+
+    #[inline]
+    async fn offer(&mut self) {
         let words = Source::of(&self.words);
         poll_fn(|_| {
             self.seat.try_write(words.len(), true, None::<&dyn Combine>, |post| post.copy_from(words))
@@ -86,7 +146,7 @@ impl Seat {
         let board = &self.board;
         board.visiting[self.index].store(true, Relaxed);
         fence(SeqCst);
-        let loans = Loans { seat: self };
+        let loans = Loans { seat: self, terms: self.terms() };
         if board.waiters.poison.is_set() {
             drop(loans);
             return pending().await;
@@ -125,6 +185,7 @@ impl Drop for Lender<'_> {
 /// The loans of one step, which cannot be taken back while this lives.
 pub(crate) struct Loans<'a> {
     seat: &'a Seat,
+    terms: Terms,
 }
 
 impl Loans<'_> {
@@ -149,11 +210,16 @@ impl Loans<'_> {
     #[inline(always)]
     fn span<const WRITABLE: bool>(&self, member: usize, index: usize) -> Span<'_, WRITABLE> {
         let post = self.seat.find(member).filter(|post| post.is_loan).expect("a loan is awaited before use");
-        let (words, skipped) = (post.bytes, if WRITABLE { post.bytes.word(0) } else { 0 });
-        let at = 1 + 2 * (skipped + index);
-        // SAFETY: the stamp shows that `renew` wrote these words, from spans that stay valid until
-        // our next post or the end of this visit. Those past the sources are writable. The caller of
-        // `lend` excludes races.
+        let (words, mut terms) = (post.bytes, post.bytes.element::<Terms>(0));
+        let sources = terms[0] >> SOURCES_SHIFT;
+        terms[0] -= sources << SOURCES_SHIFT;
+        if terms != self.terms {
+            self.seat.board.waiters.fail(forged_agreement(&self.seat.current_call()));
+        }
+        let at = FIRST_SPAN + 2 * (if WRITABLE { sources } else { 0 } + index);
+        // SAFETY: the stamp shows that `offer` wrote these words, from spans that stay valid until
+        // our next post or the end of this visit. Those past the sources are writable. The terms are
+        // ours, so the caller of `lend` excludes races.
         unsafe { Span::from_raw(std::ptr::with_exposed_provenance_mut(words.word(at)), words.word(at + 1)) }
     }
 }

@@ -6,7 +6,8 @@
 //! a `made` that tells it so.
 #![allow(unsafe_code)]
 
-use crate::call::{Call, Element};
+use crate::call::Call;
+use crate::element::Element;
 use crate::line::SharedLine;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering::*, fence};

@@ -3,6 +3,7 @@
 //! Loom fails a model if it finds a data race on a slot or a marker, or a thread that never wakes.
 #![allow(unsafe_code)]
 
+use super::phase::Phases;
 use super::{Board, Counter, Inbox, Popped, Seat};
 use crate::call::{Call, Kind};
 use crate::collective::{Erased, Sum};
@@ -100,7 +101,7 @@ fn lend(mut seat: Seat, waiters: &Waiters, markers: &[Marker], gives_up: bool) {
     let sources = [Source::of(&[0u8][me..])];
     // SAFETY: nobody writes the lent byte.
     let lending = unsafe {
-        seat.lend(&sources, &[], async |lender| {
+        seat.lend(super::Purpose::Data, &sources, &[], async |lender| {
             if me == 1 {
                 poll_fn(|_| lender.try_hear_from(0).map(drop)).await;
                 let loans = lender.visit().await;
@@ -191,6 +192,42 @@ fn a_semaphore_publishes_its_data_and_gives_each_post_to_one_taker() {
     }
 }
 
+/// The marker stands for a piece, which one thread is lent once the others allow it.
+fn check_phases(other: fn(&Phases, &Marker)) {
+    explore(3, move || {
+        let shared = Arc::new((Phases::new(2), Marker::default()));
+        let theirs = shared.clone();
+        let thread = spawn(move || other(&theirs.0, &theirs.1));
+        let (phases, piece) = &*shared;
+        phases.cross();
+        if phases.have_all_crossed(1) {
+            phases.start_loan();
+            piece.set(1);
+            phases.end_loan();
+        }
+        thread.join().unwrap();
+    });
+}
+
+#[test]
+fn a_piece_is_lent_after_its_nodes_accesses() {
+    check_phases(|phases, piece| {
+        piece.set(2);
+        phases.cross();
+    });
+}
+
+#[test]
+fn a_piece_is_lent_apart_from_other_nodes_accesses() {
+    check_phases(|phases, piece| {
+        phases.cross();
+        if phases.start_serving() {
+            piece.set(2);
+            phases.end_serving();
+        }
+    });
+}
+
 #[test]
 fn poison_wakes_a_sleeper_which_then_sees_the_cause() {
     check(2, 3, |seat, waiters, _| {
@@ -217,6 +254,9 @@ fn each_model_fails_when_an_ordering_is_weakened() {
         ("an_inbox_keeps", "node/inbox.rs", "inbox.head.store("),
         ("an_inbox_loses_nothing", "node/inbox.rs", "slot.stamp.store("),
         ("a_semaphore_publishes", "node/counter.rs", "posted.fetch_add("),
+        ("a_piece_is_lent_after", "node/phase.rs", "crossings.fetch_add("),
+        ("a_piece_is_lent_apart", "node/phase.rs", "users.fetch_sub(1,"),
+        ("a_piece_is_lent_apart", "node/phase.rs", "users.fetch_sub(LENDER,"),
         // A sleeper has two fences, and this model needs only one of them.
         ("poison_wakes_a_sleeper", "wait/bells.rs", "fence("),
         ("an_offer_is_copied", "node/inbox.rs", "slot.stamp.store("),

@@ -1,19 +1,22 @@
 //! Records each image's calls, for `--profile` and `--trace`.
 
+mod findings;
 mod summary;
 mod timeline;
 
-pub(crate) use summary::Summary;
+pub(crate) use findings::{Findings, check_trace_file};
 
+use crate::config::Config;
 use crate::line::Line;
 use crate::sync::Mutex;
 use crate::wait::time_waited;
 use crossbeam_utils::CachePadded;
 use rustc_hash::FxHashMap;
-use std::cell::RefCell;
+use std::path::PathBuf;
+use std::sync::Once;
 use std::time::{Duration, Instant};
 use summary::Totals;
-use timeline::Timeline;
+use timeline::{Timeline, thread_number};
 
 /// An operation, and where it was called.
 type Key = (&'static str, Line);
@@ -22,38 +25,62 @@ pub(crate) struct Observer {
     /// When the nodes had just met, so about the same moment on all.
     epoch: Instant,
     records: Box<[CachePadded<Mutex<Record>>]>,
+    prints_profile: bool,
+    trace_file: Option<PathBuf>,
+    /// Done once the job's findings are out, as far as this node knows.
+    pub published: Once,
 }
 
 struct Record {
+    /// The calls that the image's threads are inside. A handler's come after the one that runs it.
+    open: Vec<Open>,
     totals: FxHashMap<Key, Totals>,
     methods: FxHashMap<(Key, &'static str), u64>,
     timeline: Timeline,
 }
 
 struct Open {
+    thread: usize,
     key: Key,
     bytes: usize,
     start: Instant,
     waited_before: Duration,
 }
 
-thread_local! {
-    /// The calls that this thread is inside. A handler's come after the one that runs it.
-    static OPEN: RefCell<Vec<Open>> = const { RefCell::new(Vec::new()) };
+impl Record {
+    /// The index of the innermost call that the calling thread is in.
+    fn innermost(&self) -> Option<usize> {
+        let thread = thread_number();
+        self.open.iter().rposition(|open| open.thread == thread)
+    }
+
+    /// Counts a call that ends `now`, and has `waited` so long.
+    fn count(&mut self, call: Open, epoch: Instant, now: Instant, waited: Duration) {
+        let totals = Totals { calls: 1, bytes: call.bytes as u64, time: now - call.start, waited };
+        self.totals.entry(call.key).or_default().add(totals);
+        self.timeline.push(call.key, call.thread, call.start - epoch, totals);
+    }
 }
 
 /// A call that counts as going on until this is dropped.
 pub(crate) struct Observation<'a>(Option<(&'a Observer, usize)>);
 
 impl Observer {
-    /// For a node's `images`. With `traced_images`, the size of the job, it keeps timelines.
-    pub fn new(images: usize, traced_images: Option<usize>) -> Self {
+    /// For a node with so many `images`, in a job of `size`. `None` unless the settings ask for one.
+    pub fn new(config: &Config, images: usize, size: usize) -> Option<Self> {
         let record = || Record {
+            open: Vec::new(),
             totals: FxHashMap::default(),
             methods: FxHashMap::default(),
-            timeline: Timeline::new(traced_images),
+            timeline: Timeline::new(config.trace.as_ref().map(|_| size)),
         };
-        Self { epoch: Instant::now(), records: (0..images).map(|_| Mutex::new(record()).into()).collect() }
+        config.is_observed().then(|| Self {
+            epoch: Instant::now(),
+            records: (0..images).map(|_| Mutex::new(record()).into()).collect(),
+            prints_profile: config.profile,
+            trace_file: config.trace.clone(),
+            published: Once::new(),
+        })
     }
 
     /// Counts a use of `method` by an image's call.
@@ -64,34 +91,30 @@ impl Observer {
 
     /// Returns false for a call that the runtime makes as part of another, which has the same line.
     #[cold]
-    fn open(&self, key: Key, bytes: usize) -> bool {
-        let push = |open: &RefCell<Vec<Open>>| {
-            let mut open = open.borrow_mut();
-            let is_users = open.last().is_none_or(|outer| outer.key.1 != key.1);
-            open.extend(is_users.then(|| Open {
-                key,
-                bytes,
-                waited_before: time_waited(),
-                start: Instant::now(),
-            }));
-            is_users
-        };
-        OPEN.try_with(push).unwrap_or(false)
+    fn open(&self, image: usize, key: Key, bytes: usize) -> bool {
+        let mut record = self.records[image].lock();
+        let is_users = record.innermost().is_none_or(|outer| record.open[outer].key.1 != key.1);
+        if is_users {
+            let (thread, waited_before) = (thread_number(), time_waited());
+            record.open.push(Open { thread, key, bytes, waited_before, start: Instant::now() });
+        }
+        is_users
     }
 
     #[cold]
     fn close(&self, image: usize) {
-        let Open { key, bytes, start, waited_before } =
-            OPEN.with_borrow_mut(Vec::pop).expect("it was opened");
-        let call = Totals {
-            calls: 1,
-            bytes: bytes as u64,
-            time: start.elapsed(),
-            waited: time_waited() - waited_before,
-        };
+        let (now, mut record) = (Instant::now(), self.records[image].lock());
+        // A job that has failed counts its open calls itself.
+        let Some(index) = record.innermost() else { return };
+        let call = record.open.remove(index);
+        let waited = time_waited() - call.waited_before;
+        record.count(call, self.epoch, now, waited);
+    }
+
+    #[cold]
+    fn set_bytes(&self, image: usize, bytes: usize) {
         let mut record = self.records[image].lock();
-        record.totals.entry(key).or_default().add(call);
-        record.timeline.push(key, start - self.epoch, call);
+        record.innermost().into_iter().for_each(|index| record.open[index].bytes = bytes);
     }
 }
 
@@ -101,7 +124,7 @@ impl<'a> Observation<'a> {
     pub fn of(observer: Option<&'a Observer>, image: usize, key: impl FnOnce() -> (Key, usize)) -> Self {
         let opens = |observer: &&Observer| {
             let (key, bytes) = key();
-            observer.open(key, bytes)
+            observer.open(image, key, bytes)
         };
         Self(observer.filter(opens).map(|observer| (observer, image)))
     }
@@ -109,8 +132,8 @@ impl<'a> Observation<'a> {
     /// For a call that learns its length on the way.
     #[inline(always)]
     pub fn set_bytes(&self, bytes: usize) {
-        if self.0.is_some() {
-            OPEN.with_borrow_mut(|open| open.last_mut().into_iter().for_each(|open| open.bytes = bytes));
+        if let Some((observer, image)) = self.0 {
+            observer.set_bytes(image, bytes);
         }
     }
 }

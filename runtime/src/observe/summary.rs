@@ -4,7 +4,7 @@ use super::{Key, Observer};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// Rows, and nodes, after which the profile only counts the rest.
 const MOST_ROWS: usize = 40;
@@ -34,7 +34,7 @@ struct Row {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Summary {
+pub(super) struct Summary {
     /// By line, and then by operation.
     rows: BTreeMap<String, BTreeMap<String, Row>>,
     images: usize,
@@ -47,8 +47,13 @@ pub(crate) struct Summary {
 
 impl Observer {
     /// What the node's `image`-th image has done, and its events for the trace.
-    pub fn conclude(&self, image: usize, node: usize, rank: usize) -> (Summary, String) {
-        let mut record = self.records[image].lock();
+    pub(super) fn conclude(&self, image: usize, node: usize, rank: usize) -> (Summary, String) {
+        let (mut record, now) = (self.records[image].lock(), Instant::now());
+        // A call that a failure has cut short is most likely one that waits.
+        for call in std::mem::take(&mut record.open) {
+            let waited = now - call.start;
+            record.count(call, self.epoch, now, waited);
+        }
         // Naming a line of C reads debug information, so each is named once.
         let lines =
             HashMap::<Key, String>::from_iter(record.totals.keys().map(|&key| (key, key.1.to_string())));

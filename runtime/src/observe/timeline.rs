@@ -21,7 +21,7 @@ pub(super) struct Timeline {
 }
 
 /// Zero for an image's own thread, and otherwise different for every thread.
-fn thread_number() -> usize {
+pub(super) fn thread_number() -> usize {
     static NEXT: AtomicUsize = AtomicUsize::new(1);
     thread_local!(static NUMBER: usize = NEXT.fetch_add(1, Relaxed));
     if crate::wait::is_image() { 0 } else { NUMBER.with(|number| *number) }
@@ -34,11 +34,11 @@ impl Timeline {
         Self { calls: Vec::new(), most: traced_images.map_or(0, most), cut_off: None }
     }
 
-    pub fn push(&mut self, key: Key, start: Duration, call: Totals) {
+    pub fn push(&mut self, key: Key, thread: usize, start: Duration, call: Totals) {
         if self.most == 0 || Some(call.time) <= self.cut_off {
             return;
         }
-        self.calls.push((key, thread_number(), start, call));
+        self.calls.push((key, thread, start, call));
         if self.calls.len() == self.most {
             let (_, (.., median), _) =
                 self.calls.select_nth_unstable_by_key(self.most / 2, |(.., call)| call.time);
@@ -85,6 +85,7 @@ mod tests {
                 Duration::from_nanos(if serial % 10_000 == 0 { 1 << 20 } else { serial * 7919 % 1000 });
             timeline.push(
                 ("call", Line::caller()),
+                0,
                 Duration::from_secs(serial),
                 Totals { time, ..Totals::default() },
             );

@@ -4,12 +4,13 @@
 use super::{Actor, Scope};
 use crate::sync::Ordering::SeqCst;
 use crate::wait::unwinding_cause;
-use std::cell::Cell;
 use std::marker::PhantomData;
 use std::ops::Deref;
 
 /// Keeps a value that can act for an image on that image's thread, or inside a [`Handle`].
-pub(crate) type Uncounted = PhantomData<Cell<()>>;
+///
+/// It is neither `Send` nor `Sync`: another thread could otherwise get the value itself, or a `&mut` to it.
+pub(crate) type Uncounted = PhantomData<*const ()>;
 
 /// Lets any thread act for an image: a rayon worker, a sender or a poller. It derefs to the
 /// [`Messenger`](crate::Messenger) or the [`Active`](crate::Active) that it was made from.
@@ -21,12 +22,14 @@ pub struct Handle<T> {
     inner: T,
 }
 
-// SAFETY: `new` is given only values that are `Sync` but for their `Uncounted` marker.
-unsafe impl<T: Send> Sync for Handle<T> {}
+// SAFETY: `new` is given only values that are `Send` and `Sync` but for their `Uncounted` marker.
+unsafe impl<T> Send for Handle<T> {}
+// SAFETY: likewise.
+unsafe impl<T> Sync for Handle<T> {}
 
 impl<T> Handle<T> {
     /// # Safety
-    /// If `T` is `Send`, then only an [`Uncounted`] keeps it from being `Sync`.
+    /// Only an [`Uncounted`] keeps `T` from being `Send` and `Sync`.
     pub(crate) unsafe fn new(actor: &Actor, inner: T) -> Self {
         actor.runtime.handles_made.fetch_add(1, SeqCst);
         Self { actor: actor.clone(), inner }

@@ -6,6 +6,7 @@
 
 use super::{Actor, Address, BLOCKING, Dispenser, Landing, Pending, Query, Runtime, Scope};
 use crate::call::{Call, Kind};
+use crate::element::Element;
 use crate::envelope::{Content, Envelope};
 use crate::error::ErrorKind;
 use crate::node::SLOT_BYTES;
@@ -86,13 +87,19 @@ impl End {
 
     fn start(&self, scope: usize) -> Pending {
         let query = self.query();
-        let envelope =
-            Envelope { content: Content::Eager, origin: 0, source: 0, tag: 0, context: 0, element: 0 };
+        let envelope = Envelope {
+            content: Content::Eager,
+            origin: 0,
+            source: 0,
+            tag: 0,
+            context: 0,
+            element: Element::of::<u8>().publish(),
+        };
         let span = self.buffer.span();
         // SAFETY: the buffer outlasts every thread, and loom stops the model at a race.
         unsafe {
             if self.actor.image == RECEIVER {
-                return self.actor.start_receive(&query, Landing::Slice(span), 0, scope);
+                return self.actor.start_receive(&query, Landing::Slice(span), Element::of::<u8>(), scope);
             }
             self.actor
                 .start_send(Address::Local(RECEIVER), envelope, query, span.source(), scope)

@@ -1,5 +1,6 @@
 //! What moves while someone waits: the calls that have been started and not finished.
 
+mod closing;
 mod handle;
 mod helper;
 #[cfg(all(test, loom))]
@@ -11,10 +12,13 @@ mod request;
 mod scope;
 mod turns;
 
+pub(crate) use closing::is_error;
 pub use handle::Handle;
 pub(crate) use handle::Uncounted;
 pub(crate) use helper::help;
-pub(crate) use mailbox::{Address, BLOCKING, Landing, Pending, Query, Service, as_handler};
+pub(crate) use mailbox::{
+    AWAITS_ROOM, Address, BLOCKING, Landing, Pending, Query, Service, Subscription, as_handler,
+};
 pub use mailbox::{ReceiveError, Status};
 pub(crate) use parked::Task;
 pub use request::Request;
@@ -23,22 +27,24 @@ pub use scope::Scope;
 pub(crate) use turns::{Dispenser, Receipt};
 
 use crate::call::{Call, Site};
+use crate::error::say;
 use crate::line::Line;
-use crate::network::{Fabric, Network};
+use crate::network::{Fabric, Network, Notice};
 use crate::node::{Exposed, Inbox};
-use crate::observe::{Observation, Observer};
+use crate::observe::{Findings, Observation, Observer};
 use crate::sync::{
     AtomicU64,
     Ordering::{Relaxed, SeqCst},
 };
-use crate::wait::{Effort, Waiters};
+use crate::wait::{Awaits, Effort, Waiters};
 use crossbeam_utils::CachePadded;
 use mailbox::Mailbox;
 use parked::Parked;
 use std::fmt::Display;
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::task::{Context, Poll, Waker};
+use std::time::{Duration, Instant};
 
 /// What the threads of one node share.
 pub(crate) struct Runtime {
@@ -55,6 +61,7 @@ pub(crate) struct Runtime {
     mailboxes: Box<[Mailbox]>,
     handles_made: AtomicU64,
     handles_dropped: AtomicU64,
+    said_unreceived: Once,
 }
 
 impl Runtime {
@@ -86,6 +93,7 @@ impl Runtime {
             mailboxes,
             handles_made,
             handles_dropped,
+            said_unreceived: Once::new(),
         }
     }
 
@@ -96,6 +104,35 @@ impl Runtime {
 
     pub fn node_of(&self, rank: usize) -> usize {
         self.first_ranks.partition_point(|&first| first <= rank) - 1
+    }
+
+    /// Tells the user of the job's first message that was freed unreceived.
+    pub fn say_unreceived(&self, note: std::fmt::Arguments<'_>) {
+        self.said_unreceived.call_once(|| match self.node {
+            0 => say(&note),
+            _ => self.network().notify(0, Notice::Unreceived(note.to_string())),
+        });
+    }
+
+    /// What this node has observed, if it observes.
+    pub fn findings(&self) -> Option<Findings> {
+        let messages = self.network.as_ref().map_or(0, Network::messages_sent);
+        Some(self.observer.as_ref()?.findings(self.node, self.rank_of(0), messages))
+    }
+
+    /// Has the job's findings published, from a thread that will then end the job.
+    pub fn publish_observations(&self) {
+        /// The first node may never answer.
+        const PATIENCE: Duration = Duration::from_secs(20);
+        let Some(observer) = &self.observer else { return };
+        let Some(network) = &self.network else {
+            return observer.publish(self.findings().unwrap_or_default());
+        };
+        network.notify(0, Notice::Publish(self.node));
+        let start = Instant::now();
+        while !observer.published.is_completed() && start.elapsed() < PATIENCE {
+            std::thread::sleep(Duration::from_millis(1));
+        }
     }
 
     /// What `look` saw, and whether only images' own threads could act all the while.
@@ -244,6 +281,12 @@ impl Actor {
     #[inline(always)]
     pub fn wait<T>(&self, what: &dyn Display, attempt: impl FnMut() -> Poll<T>) -> T {
         self.waiters().wait(self.image, what, attempt, |effort| self.progress(effort))
+    }
+
+    /// As [`Self::wait`], for what rings no bell.
+    #[inline(always)]
+    pub fn watch<T>(&self, awaits: Awaits, what: &dyn Display, attempt: impl FnMut() -> Poll<T>) -> T {
+        self.waiters().wait_for(awaits, self.image, what, attempt, |effort| self.progress(effort))
     }
 
     /// Runs a call in place: its blocking form.

@@ -5,6 +5,7 @@ use crate::network::{Head, PostHead, Remote, no_such_semaphore};
 use crate::node::SemaphoreId;
 use crate::span::Source;
 use std::fmt::Display;
+use std::future::poll_fn;
 use std::sync::atomic::{Ordering::SeqCst, fence};
 use std::task::Poll;
 
@@ -42,13 +43,22 @@ impl Actor {
     #[inline(never)]
     fn await_confirmation(&self, what: &dyn Display) {
         let _observation = self.observe("quiet", 0);
-        let network = self.runtime.network();
-        let mut marks = network.ask_confirmation(self.rank());
-        self.wait(what, || {
-            while marks.pop_if(|mark| network.is_confirmed(mark)).is_some() {}
-            if marks.is_empty() { Poll::Ready(()) } else { Poll::Pending }
-        });
-        fence(SeqCst);
+        self.block_on(what, self.start_quiet());
+    }
+
+    /// As [`Self::quiet`], for the accesses so far.
+    pub fn start_quiet(&self) -> impl Future<Output = ()> + Send + use<> {
+        let runtime = self.runtime.clone();
+        let mut marks =
+            Vec::from_iter(runtime.network.iter().flat_map(|network| network.ask_confirmation(self.rank())));
+        poll_fn(move |_| {
+            while marks.pop_if(|mark| runtime.network().is_confirmed(mark)).is_some() {}
+            if !marks.is_empty() {
+                return Poll::Pending;
+            }
+            fence(SeqCst);
+            Poll::Ready(())
+        })
     }
 
     /// A post by this image. Ends the job unless the semaphore could take it.

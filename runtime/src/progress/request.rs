@@ -44,7 +44,8 @@ impl Loaned {
 
 /// A non-blocking call that has been started. Waiting for it hands back `B`: its buffer or outcome.
 ///
-/// Any thread may test it or wait for it. If it is dropped or forgotten, its scope waits for the call.
+/// Any thread may test it or wait for it. If it is dropped or forgotten, its scope waits for the call,
+/// and a receive that fails then ends the job.
 pub struct Request<'scope, B> {
     actor: &'scope Actor,
     awaited: Awaited,
@@ -142,6 +143,7 @@ impl<'scope, B> Request<'scope, B> {
     }
 
     /// Waits for all the calls, and returns what each hands back. Not collective.
+    #[must_use = "a receive's error is in what it hands back"]
     #[track_caller]
     pub fn wait_all(requests: impl IntoIterator<Item = Self>) -> Vec<B> {
         // An iterator that starts the calls must start them all before we wait for any.
@@ -171,6 +173,7 @@ impl<'scope, B> Request<'scope, B> {
     }
 
     /// Takes out one request that has finished, if any has, and returns its index too. Not collective.
+    #[must_use = "a receive's error is in what it hands back"]
     #[track_caller]
     pub fn test_any(requests: &mut [Option<Self>]) -> Option<(usize, B)> {
         let actor = requests.iter().flatten().next()?.actor;
@@ -181,6 +184,7 @@ impl<'scope, B> Request<'scope, B> {
     ///
     /// # Panics
     /// If the requests are not all one image's.
+    #[must_use = "a receive's error is in what it hands back"]
     #[track_caller]
     pub fn wait_any(requests: &mut [Option<Self>]) -> Option<(usize, B)> {
         let first = requests.iter().flatten().next()?;

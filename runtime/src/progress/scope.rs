@@ -34,7 +34,9 @@ impl Started<'_> {
             self.actor.wait_for(&receipt, &call);
         }
         if self.has_messages.load(Relaxed) {
-            self.actor.reclaim(self.name()).iter().for_each(|pending| _ = self.actor.finish(pending, 0));
+            self.actor.reclaim(self.name()).iter().for_each(|pending| self.actor.finish_untaken(pending));
+            // A receive that was dropped may have failed the job, and its buffer is then stale.
+            self.actor.waiters().poison.check();
         }
     }
 
@@ -52,7 +54,7 @@ impl Actor {
         let guard = Unwinding(&scope.started);
         let result = body(&scope);
         let _observation = self.observe("end of scope", 0);
-        scope.started.finish();
+        self.close(&result, || scope.started.finish());
         std::mem::forget(guard);
         result
     }
@@ -65,8 +67,7 @@ impl Drop for Unwinding<'_> {
     fn drop(&mut self) {
         let actor = self.0.actor;
         if self.0.first_unfinished().is_some() || !actor.reclaim(self.0.name()).is_empty() {
-            actor.runtime.revoke_messages();
-            actor.abandon();
+            actor.withdraw();
         }
     }
 }

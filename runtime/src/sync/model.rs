@@ -99,7 +99,7 @@ impl Futex {
         Self { word: AtomicU32::new(word), sleepers: Default::default() }
     }
 
-    pub fn wait(&self, expected: u32) {
+    pub fn wait(&self, expected: u32, _timeout: Option<std::time::Duration>) {
         let mut sleepers = self.sleepers.lock();
         if self.word.load(Ordering::Relaxed) == expected {
             sleepers.push(thread::current());

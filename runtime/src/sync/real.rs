@@ -38,10 +38,11 @@ impl Futex {
         Self { word: word.into() }
     }
 
-    /// Sleeps if the word holds `expected`. May return early.
-    pub fn wait(&self, expected: u32) {
-        // Both errors, "the word changed" and "interrupted", mean "look again".
-        _ = futex::wait(&self.word, futex::Flags::PRIVATE, expected, None);
+    /// Sleeps if the word holds `expected`, up to any `timeout`. May return early.
+    pub fn wait(&self, expected: u32, timeout: Option<std::time::Duration>) {
+        let timeout = timeout.and_then(|timeout| timeout.try_into().ok());
+        // Every error means "look again".
+        _ = futex::wait(&self.word, futex::Flags::PRIVATE, expected, timeout.as_ref());
     }
 
     pub fn wake_all(&self) {

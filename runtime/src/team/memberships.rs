@@ -6,20 +6,21 @@
 
 use super::charter::Registry;
 use super::roster::Parties;
-use super::{Messenger, Own, Team};
+use super::{Messenger, Own, PHASE_IS_OPEN, Team};
 use crate::call::Call;
+use crate::envelope::{FOUNDING_BITS, team_id};
 use crate::progress::{Actor, Dispenser, Task};
-use crate::sync::{AtomicU64, Mutex, Ordering::Relaxed};
+use crate::sync::{
+    AtomicU64, Mutex,
+    Ordering::{Acquire, Relaxed},
+};
 use rustc_hash::FxHashMap;
 use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-/// A team's id is its founder's world rank plus one, and below that a count of this many bits.
-const FOUNDING_BITS: u32 = 36;
 /// The count starts just short of this, so that every test crosses the limit.
 const LAST_FOUNDING: u64 = (1 << FOUNDING_BITS) - 1;
-pub(crate) const WORLD: u64 = 0;
 
 /// Safe to share, because a C program may use different teams from different threads at once.
 pub(crate) struct Memberships {
@@ -31,9 +32,33 @@ pub(crate) struct Memberships {
     foundings: AtomicU64,
 }
 
-/// The id of a team. A node's own is founding 0 of its first image.
-pub(crate) fn team_id(founder: usize, founding: u64) -> u64 {
-    (founder as u64 + 1) << FOUNDING_BITS | founding
+impl Own {
+    /// Starts the barrier of a drop, between `before` and `after`, unless the job has failed.
+    ///
+    /// It neither waits nor unwinds, because the drop may be on the way of an error.
+    pub(crate) fn start_parting(
+        &self,
+        call: Call,
+        before: impl Future<Output = ()> + Send + 'static,
+        after: impl FnOnce() + Send + 'static,
+    ) {
+        let actor = &self.messenger.actor;
+        if self.phase.open.load(Acquire) {
+            actor.waiters().suspect(actor.misuse_error(&call, format_args!("{PHASE_IS_OPEN}")));
+        }
+        if actor.waiters().poison.is_set() {
+            return;
+        }
+        let (ticket, receipt) = self.member.lasting_ticket();
+        let parting = ticket.run(async move |member| {
+            before.await;
+            member.begin(&call, false);
+            member.who.barrier(&mut member.seat).await;
+            after();
+        });
+        // SAFETY: the future borrows nothing, and has no spans but empty ones.
+        actor.park(&receipt, unsafe { Task::new(parting) });
+    }
 }
 
 impl Memberships {
@@ -84,14 +109,7 @@ impl Memberships {
     /// Starts an image's last call on a team, unless it has done so.
     pub(super) fn leave(&self, id: u64) {
         let Some(own) = self.teams.lock().remove(&id) else { return };
-        let (call, (ticket, receipt)) = (own.farewell, own.member.lasting_ticket());
-        own.check_between_phases(&call);
-        let farewell = ticket.run(async move |member| {
-            member.begin(&call, false);
-            member.who.barrier(&mut member.seat).await;
-        });
-        // SAFETY: the future borrows nothing, and has no spans but empty ones.
-        self.actor.park(&receipt, unsafe { Task::new(farewell) });
+        own.start_parting(own.farewell, async {}, || ());
     }
 
     /// Leaves every team, leaked ones too, and waits until their other members have.

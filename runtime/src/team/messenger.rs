@@ -2,7 +2,7 @@
 
 use super::roster::Roster;
 use crate::call::Site;
-use crate::progress::{Actor, Uncounted};
+use crate::progress::{Actor, Subscription, Uncounted};
 use std::fmt::Display;
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -18,6 +18,7 @@ pub struct Messenger {
     pub(crate) context: u64,
     rank: usize,
     size: usize,
+    subscription: Arc<Subscription>,
     uncounted: Uncounted,
 }
 
@@ -25,6 +26,7 @@ impl Messenger {
     pub(super) fn new(actor: Actor, roster: Arc<Roster>, rank: usize) -> Self {
         Self {
             world_rank: actor.rank(),
+            subscription: actor.subscribe(roster.id),
             actor,
             context: roster.id,
             size: roster.size(),
@@ -35,7 +37,9 @@ impl Messenger {
     }
 
     pub(crate) fn duplicate(&self) -> Self {
-        Self::new(self.actor.clone(), self.roster.clone(), self.rank)
+        let (actor, roster, subscription) =
+            (self.actor.clone(), self.roster.clone(), self.subscription.clone());
+        Self { actor, roster, subscription, ..*self }
     }
 
     /// This image's place in the team, from 0. Not collective.

@@ -9,7 +9,7 @@ mod roster;
 
 pub(crate) use charter::{Charter, Registry};
 pub(crate) use member::{Member, Who};
-pub(crate) use memberships::{Memberships, WORLD, team_id};
+pub(crate) use memberships::Memberships;
 pub use messenger::Messenger;
 pub use nonblocking::Nonblocking;
 pub(crate) use roster::Parties;
@@ -22,6 +22,8 @@ use std::ops::Deref;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Acquire};
+
+const PHASE_IS_OPEN: &str = "a split-phase barrier is open; wait for it first";
 
 /// An ordered set of images, as one of them sees it. It belongs to that image's thread.
 ///
@@ -110,9 +112,7 @@ impl Own {
     #[inline(always)]
     pub(crate) fn check_between_phases(&self, call: &dyn std::fmt::Display) {
         if self.phase.open.load(Acquire) {
-            self.messenger
-                .actor
-                .misuse(call, format_args!("a split-phase barrier is open; wait for it first"));
+            self.messenger.actor.misuse(call, format_args!("{PHASE_IS_OPEN}"));
         }
     }
 }
@@ -121,7 +121,10 @@ impl Actor {
     /// Ends the job for a bad call by this image.
     #[cold]
     pub fn misuse(&self, call: &dyn std::fmt::Display, problem: std::fmt::Arguments<'_>) -> ! {
-        let message = format!("{problem}\n  image {}: {call}", self.rank());
-        self.waiters().fail(Error::new(ErrorKind::Misuse, message))
+        self.waiters().fail(self.misuse_error(call, problem))
+    }
+
+    fn misuse_error(&self, call: &dyn std::fmt::Display, problem: std::fmt::Arguments<'_>) -> Error {
+        Error::new(ErrorKind::Misuse, format!("{problem}\n  image {}: {call}", self.rank()))
     }
 }

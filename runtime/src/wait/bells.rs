@@ -9,18 +9,24 @@
 //! the flag and fences, or its news is visible when the heavy fence returns. Later sleepers follow
 //! the first through the `naps` lock, so the same holds for them.
 
+use super::Awaits;
+use super::panics::{Crew, Stack, is_image};
 use crate::sync::{self, AtomicBool, Futex, Mutex, Ordering::*, fence};
 use crossbeam_utils::CachePadded;
+use rustix::thread::{Pid, gettid};
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::sync::OnceLock;
 use std::thread::Thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// The low bit of a bell. Ringing adds one, which clears it and counts the ring.
 const ARMED: u32 = 1;
 /// Just short of wrapping, so that every test crosses the limit.
 const FIRST_RING: u32 = u32::MAX - 3;
+/// A sleeper whose news rings no bell looks again after a sixteenth of its wait so far, within these bounds.
+const SHORTEST_LOOK: Duration = Duration::from_micros(50);
+const LONGEST_LOOK: Duration = Duration::from_millis(50);
 
 pub(crate) struct Bells {
     bells: Box<[CachePadded<Futex>]>,
@@ -44,8 +50,14 @@ pub(crate) struct Sleeper {
     pub image: usize,
     /// Whether it is the image's own thread.
     pub is_image: bool,
+    /// Whether it is in an image's pool.
+    pub is_in_crew: bool,
+    pub thread: Pid,
     pub what: String,
+    pub awaits: Awaits,
     pub since: Instant,
+    /// Only if its pool had just had a panic.
+    pub stack: Option<Stack>,
 }
 
 impl Bells {
@@ -107,7 +119,7 @@ impl Bells {
         drop(naps);
         let armed = self.bells[image].word.fetch_or(ARMED, Acquire) | ARMED;
         fence(SeqCst);
-        Nap { bells: self, image, armed, id }
+        Nap { bells: self, image, armed, id, since: None }
     }
 
     /// The threads that are asleep with no wake-up on its way, at one instant.
@@ -129,25 +141,44 @@ pub(super) struct Nap<'a> {
     image: usize,
     armed: u32,
     id: u64,
+    /// When it first slept.
+    since: Option<Instant>,
 }
 
 impl Nap<'_> {
-    /// Sleeps until the bell has rung since it was armed.
-    pub fn sleep(self, what: &dyn Display) {
+    /// Sleeps until the bell has rung since it was armed, or it is time to look for news that rings
+    /// none. Returns whether the bell has rung. If not, the nap goes on.
+    pub fn sleep(&mut self, what: &dyn Display, awaits: Awaits) -> bool {
+        let since = self.since.unwrap_or_else(|| self.begin(what, awaits));
+        let bell = &self.bells.bells[self.image];
+        let has_rung = || bell.word.load(Acquire) != self.armed;
+        if awaits != Awaits::Bell {
+            bell.wait(self.armed, Some((since.elapsed() / 16).clamp(SHORTEST_LOOK, LONGEST_LOOK)));
+            return has_rung();
+        }
+        while !has_rung() {
+            bell.wait(self.armed, None);
+        }
+        true
+    }
+
+    fn begin(&mut self, what: &dyn Display, awaits: Awaits) -> Instant {
+        let (crew, since) = (Crew::current(), *self.since.insert(Instant::now()));
         let sleeper = Sleeper {
             image: self.image,
-            is_image: super::panics::is_image(),
+            is_image: is_image(),
+            is_in_crew: crew.is_some(),
+            thread: gettid(),
             what: what.to_string(),
-            since: Instant::now(),
+            awaits,
+            since,
+            stack: crew.and_then(|crew| crew.stack_after_panic()),
         };
         self.bells.naps.lock().sleepers.insert(self.id, (self.armed, sleeper));
         if let Some(relief) = self.bells.relief.get() {
             relief.unpark();
         }
-        let bell = &self.bells.bells[self.image];
-        while bell.word.load(Acquire) == self.armed {
-            bell.wait(self.armed);
-        }
+        since
     }
 }
 

@@ -6,7 +6,7 @@ mod poison;
 mod stopwatch;
 
 pub(crate) use bells::{Bells, Sleeper};
-pub(crate) use panics::{Crew, as_image, is_image, unwinding_cause};
+pub(crate) use panics::{Crew, FRESH_PANIC, Panic, Stack, is_image, stray_panic, unwinding_cause};
 pub(crate) use poison::Poison;
 pub(crate) use stopwatch::time_waited;
 
@@ -51,6 +51,17 @@ pub(crate) enum Effort {
     Thorough,
 }
 
+/// What can end a wait.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Awaits {
+    /// Only what rings the image's bell.
+    Bell,
+    /// Also a plain store by any thread of the process.
+    Thread,
+    /// Anything, such as a clock.
+    Anything,
+}
+
 /// What all waiting threads of a node share.
 pub(crate) struct Waiters {
     pub bells: Bells,
@@ -92,6 +103,19 @@ impl Waiters {
         &self,
         image: usize,
         what: &dyn Display,
+        attempt: impl FnMut() -> Poll<T>,
+        progress: impl Fn(Effort),
+    ) -> T {
+        self.wait_for(Awaits::Bell, image, what, attempt, progress)
+    }
+
+    /// As [`Self::wait`]. If it `awaits` more than the bell, a sleeper wakes now and then to look.
+    #[inline(always)]
+    pub fn wait_for<T>(
+        &self,
+        awaits: Awaits,
+        image: usize,
+        what: &dyn Display,
         mut attempt: impl FnMut() -> Poll<T>,
         progress: impl Fn(Effort),
     ) -> T {
@@ -110,7 +134,7 @@ impl Waiters {
                     std::hint::spin_loop();
                 }
             } else {
-                progress(self.back_off(image, what, &mut failures, &mut nap));
+                progress(self.back_off(awaits, image, what, &mut failures, &mut nap));
             }
             pause.into_iter().for_each(stopwatch::end_pause);
         }
@@ -119,6 +143,7 @@ impl Waiters {
     #[inline(never)]
     fn back_off<'a>(
         &'a self,
+        awaits: Awaits,
         image: usize,
         what: &dyn Display,
         failures: &mut u32,
@@ -133,17 +158,15 @@ impl Waiters {
             }
             return if assists { Effort::Assist } else { Effort::Glance };
         }
-        match nap.take() {
-            None => {
-                *nap = Some(self.bells.prepare(image));
-                Effort::Thorough
-            }
-            Some(nap) => {
-                nap.sleep(what);
-                *failures = 0;
-                Effort::Assist
-            }
+        let Some(open) = nap else {
+            *nap = Some(self.bells.prepare(image));
+            return Effort::Thorough;
+        };
+        if !open.sleep(what, awaits) {
+            return Effort::Glance;
         }
+        (*nap, *failures) = (None, 0);
+        Effort::Assist
     }
 
     /// Backs off as far as a call that must not block can, since callers loop on it.
@@ -175,6 +198,12 @@ impl Waiters {
     /// Marks the job as failed and wakes everyone to see it. See [`Poison::set`].
     pub fn spoil(&self, cause: Error) {
         self.poison.set(cause);
+        self.bells.ring_all();
+    }
+
+    /// Marks the job as failed for a finding, and goes on. See [`Poison::suspect`].
+    pub fn suspect(&self, cause: Error) {
+        self.poison.suspect(cause);
         self.bells.ring_all();
     }
 

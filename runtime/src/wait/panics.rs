@@ -2,21 +2,76 @@
 
 use super::Waiters;
 use crate::error::{Error, ErrorKind};
+use rustix::thread::{Pid, gettid};
 use std::backtrace::{Backtrace, BacktraceStatus};
 use std::cell::{Cell, OnceCell};
 use std::panic::{self, AssertUnwindSafe, PanicHookInfo};
 use std::sync::{Arc, Mutex, Once};
+use std::time::{Duration, Instant};
+
+/// A thread of a pool that goes to sleep this soon after a panic there notes how it came to wait.
+pub(crate) const FRESH_PANIC: Duration = Duration::from_secs(1);
+
+const UNPOISONED: &str = "nothing panics under this lock";
 
 thread_local! {
     static CREW: OnceCell<Arc<Crew>> = const { OnceCell::new() };
     static IS_IMAGE: Cell<bool> = const { Cell::new(false) };
 }
 
+/// The latest panic of a thread that the program spawned. Rust has printed it.
+static STRAY_PANIC: Mutex<Option<Panic>> = Mutex::new(None);
+
+#[derive(Clone)]
+pub(crate) struct Panic {
+    pub text: String,
+    pub at: Instant,
+    pub stack: Stack,
+}
+
+/// The calls that a thread was in.
+#[derive(Clone)]
+pub(crate) struct Stack(Arc<Backtrace>);
+
+impl Stack {
+    fn capture() -> Self {
+        Self(Arc::new(Backtrace::force_capture()))
+    }
+
+    /// Whether rayon would be the first to catch a panic from there. False if the frames have no names.
+    ///
+    /// Rayon has no hook for this: it holds a task's panic, unseen, until the task's siblings end.
+    pub fn is_in_task(&self) -> bool {
+        let (text, mut has_passed_catch) = (self.0.to_string(), false);
+        for (_, function) in text.lines().filter_map(|line| line.split_once(": ")) {
+            let function = function.trim_start_matches('<');
+            if function.starts_with("rayon") {
+                return true;
+            } else if function.starts_with("std::panic::catch_unwind") {
+                has_passed_catch = true;
+            } else if has_passed_catch || function.contains("::as_image") {
+                break;
+            }
+        }
+        false
+    }
+}
+
+/// How far an image has got with its function.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Standing {
+    /// Its own thread, while that runs the function.
+    pub thread: Option<Pid>,
+    /// Whether it gave `run` an `Err`, which is a result like any other there.
+    pub has_returned_error: bool,
+}
+
 /// The threads that the runtime has started for one image.
 pub(crate) struct Crew {
     rank: usize,
+    standing: Mutex<Standing>,
     /// Kept back, since the program may catch the panic, or another image may have failed first.
-    last_panic: Mutex<Option<String>>,
+    last_panic: Mutex<Option<Panic>>,
 }
 
 impl Crew {
@@ -26,10 +81,15 @@ impl Crew {
             let previous = panic::take_hook();
             panic::set_hook(Box::new(move |info| match Self::current() {
                 Some(crew) if cfg!(panic = "unwind") => crew.keep(info),
-                _ => previous(info),
+                _ => {
+                    let stack = Stack(Arc::new(Backtrace::disabled()));
+                    let panic = Panic { text: format!("a thread {info}"), at: Instant::now(), stack };
+                    *STRAY_PANIC.lock().expect(UNPOISONED) = Some(panic);
+                    previous(info);
+                }
             }));
         });
-        Arc::new(Self { rank, last_panic: Mutex::default() })
+        Arc::new(Self { rank, standing: Mutex::default(), last_panic: Mutex::default() })
     }
 
     /// Makes the calling thread one of this crew for the rest of its life.
@@ -37,7 +97,7 @@ impl Crew {
         CREW.with(|crew| _ = crew.set(self));
     }
 
-    fn current() -> Option<Arc<Self>> {
+    pub(super) fn current() -> Option<Arc<Self>> {
         CREW.try_with(|crew| crew.get().cloned()).ok()?
     }
 
@@ -47,23 +107,45 @@ impl Crew {
         if trace.status() == BacktraceStatus::Captured {
             text += &format!("\nstack backtrace:\n{trace}");
         }
-        *self.last_panic.lock().expect("nothing panics under this lock") = Some(text);
+        let panic = Panic { text, at: Instant::now(), stack: Stack::capture() };
+        *self.last_panic.lock().expect(UNPOISONED) = Some(panic);
     }
 
-    /// The message of the crew's latest panic, whether or not it was caught.
-    pub fn last_panic(&self) -> Option<String> {
-        self.last_panic.lock().expect("nothing panics under this lock").clone()
+    /// The crew's latest panic, whether or not it was caught.
+    pub fn last_panic(&self) -> Option<Panic> {
+        self.last_panic.lock().expect(UNPOISONED).clone()
+    }
+
+    /// The calling thread's stack, if the crew has just had a panic.
+    pub(super) fn stack_after_panic(&self) -> Option<Stack> {
+        self.last_panic().filter(|panic| panic.at.elapsed() < FRESH_PANIC).map(|_| Stack::capture())
+    }
+
+    pub fn standing(&self) -> Standing {
+        *self.standing.lock().expect(UNPOISONED)
+    }
+
+    pub fn note_returned_error(&self) {
+        self.standing.lock().expect(UNPOISONED).has_returned_error = true;
+    }
+
+    /// Runs the image's function. If that panics, the job fails with the panic's message.
+    // Not inlined, because `Stack::is_in_task` looks for its frame.
+    #[inline(never)]
+    pub fn as_image(&self, waiters: &Waiters, body: impl FnOnce()) {
+        IS_IMAGE.set(true);
+        self.standing.lock().expect(UNPOISONED).thread = Some(gettid());
+        if panic::catch_unwind(AssertUnwindSafe(body)).is_err() {
+            waiters.spoil(unwinding_cause())
+        }
+        self.standing.lock().expect(UNPOISONED).thread = None;
+        IS_IMAGE.set(false);
     }
 }
 
-/// Runs an image's function. If that panics, the job fails with the panic's message.
-pub(crate) fn as_image(waiters: &Waiters, body: impl FnOnce()) {
-    IS_IMAGE.set(true);
-    let outcome = panic::catch_unwind(AssertUnwindSafe(body));
-    IS_IMAGE.set(false);
-    if outcome.is_err() {
-        waiters.spoil(unwinding_cause())
-    }
+/// The latest panic of a thread that is in no crew.
+pub(crate) fn stray_panic() -> Option<Panic> {
+    STRAY_PANIC.lock().expect(UNPOISONED).clone()
 }
 
 /// Whether the calling thread runs an image's function, rather than helping one.
@@ -74,9 +156,9 @@ pub(crate) fn is_image() -> bool {
 /// Why the calling thread is unwinding.
 pub(crate) fn unwinding_cause() -> Error {
     let text = match Crew::current() {
-        Some(crew) => {
-            crew.last_panic().unwrap_or_else(|| format!("a thread of image {} panicked", crew.rank))
-        }
+        Some(crew) => crew
+            .last_panic()
+            .map_or_else(|| format!("a thread of image {} panicked", crew.rank), |panic| panic.text),
         None => "a thread that acts for an image panicked".to_owned(),
     };
     Error::new(ErrorKind::Panic, text)

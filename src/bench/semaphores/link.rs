@@ -130,14 +130,14 @@ impl<'a> Link<'a> {
             Put::Signalling => (0..times).for_each(|_| inbox.put_signal(source, target, 0, semaphore, 1)),
             Put::SignallingAsync => image.scope(|scope| {
                 let start = |_| inbox.start(scope).put_signal(source, target, 0, semaphore, 1);
-                Request::wait_all((0..times).map(start));
+                _ = Request::wait_all((0..times).map(start));
             }),
             Put::ThenFlag => (0..times).for_each(|_| {
                 inbox.put(source, target, 0);
                 raise_flag();
             }),
             Put::AsyncThenFlag => image.scope(|scope| {
-                Request::wait_all((0..times).map(|_| {
+                _ = Request::wait_all((0..times).map(|_| {
                     let request = inbox.start(scope).put(source, target, 0);
                     // Without it, the flag could overtake a put that is still under way.
                     image.fence();

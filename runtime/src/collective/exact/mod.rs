@@ -5,7 +5,8 @@ mod digits;
 
 use super::operation::{Operation, checked_call};
 use super::operator::{Erased, Max, Operator, Sum};
-use crate::call::{Call, Element, Kind, OperatorName, Shape};
+use crate::call::{Call, Kind, OperatorName, Shape};
+use crate::element::Element;
 use crate::progress::{Loaned, Request};
 use crate::span::{Source, Target};
 use crate::team::{Member, Nonblocking, Team};

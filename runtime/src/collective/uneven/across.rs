@@ -8,7 +8,7 @@ use super::bundle::{self, Bundle, bundle_len};
 use super::transfer::{List, Sink, Transfer};
 use crate::collective::crossing::{Crossing, pairs};
 use crate::collective::methods::Method;
-use crate::node::{Lender, Seat};
+use crate::node::{Lender, Purpose, Seat};
 use crate::span::{Source, Target, total_len};
 use crate::thresholds::{BUNDLED_BYTES, ROUTED_BYTES};
 
@@ -142,6 +142,6 @@ impl Transfer<'_> {
         };
         // SAFETY: pieces are only read. The agent alone writes places in the first step, and in the
         // second each member writes its own, from the first member's, which stay as they are.
-        unsafe { seat.lend(self.pieces, places, body) }.await;
+        unsafe { seat.lend(Purpose::LongPieces, self.pieces, places, body) }.await;
     }
 }

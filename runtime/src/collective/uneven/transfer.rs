@@ -9,7 +9,7 @@ use super::bundle::{self, Bundle, bundle_len};
 use crate::call::Call;
 use crate::collective::blocks::Pattern;
 use crate::collective::methods::{Method, posts_move, stream_part};
-use crate::node::{Distance, Lender, Loans, Seat};
+use crate::node::{Distance, Lender, Loans, Purpose, Seat};
 use crate::span::{Combine, Source, Target, total_len};
 use crate::team::Who;
 use crate::thresholds::STREAMED_ON_REQUEST_BYTES;
@@ -113,7 +113,7 @@ impl<'a> Transfer<'a> {
                 receive(lender).await;
             };
             // SAFETY: the pieces are only read.
-            unsafe { seat.lend(self.pieces, &[], body) }.await;
+            unsafe { seat.lend(Purpose::Data, self.pieces, &[], body) }.await;
         }
         if outcome.could_stream {
             // For the next call: measuring takes steps, which would have ended this one's loans.

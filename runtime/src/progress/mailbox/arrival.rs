@@ -1,12 +1,13 @@
 //! What happens to a tagged message at its receiver: matching, and moving its data.
 
 use super::Clerk;
-use super::sending::Address;
+use super::sending::{Address, Gift};
 use super::table::{Fit, Stage, Status};
 use crate::envelope::{Answer, Class, Content, Envelope, Offer, footprint};
 use crate::network::{BULK_RECEIVES, Bulk, Fare, Remote};
 use crate::node::Pressure;
 use crate::span::{Source, Target};
+use crate::sync::Ordering::Relaxed;
 use bytemuck::Pod;
 use smallvec::SmallVec;
 use std::collections::VecDeque;
@@ -24,6 +25,15 @@ pub(super) struct Arrived {
 impl Arrived {
     pub fn status(&self) -> Status {
         status(&self.envelope, &self.payload)
+    }
+
+    /// Panics for an eager message.
+    pub fn offer(&self) -> Offer {
+        offer_in(&self.payload)
+    }
+
+    pub fn footprint(&self) -> usize {
+        footprint(self.payload.len())
     }
 }
 
@@ -79,6 +89,12 @@ impl Clerk<'_> {
     #[inline(never)]
     fn keep(&mut self, envelope: &Envelope, payload: &[u8]) {
         let mut arrived = Arrived { envelope: *envelope, payload: SmallVec::from_slice(payload) };
+        if self.runtime.mailboxes[self.image].desk.has_lapsed.load(Relaxed) {
+            self.free_unwanted();
+        }
+        if !self.state.subscriptions.may_take(envelope.context) {
+            return self.free(&arrived);
+        }
         if envelope.content == Content::Offer
             && let Address::Local(_) = self.runtime.address_of(envelope.origin as usize)
             && let offer = offer_in(payload)
@@ -91,7 +107,7 @@ impl Clerk<'_> {
                 Arrived { envelope: Envelope { content: Content::Eager, ..*envelope }, payload: data.into() };
             self.answer(envelope.origin, &offer, 0);
         }
-        self.state.unmatched_bytes += footprint(arrived.payload.len());
+        self.state.unmatched_bytes += arrived.footprint();
         self.state.unmatched.push_back(arrived);
         self.gauge(Pressure::Unmatched, self.state.unmatched_bytes);
     }
@@ -101,7 +117,7 @@ impl Clerk<'_> {
         let (unmatched, query) = (&mut self.state.unmatched, &self.state.requests.entries[key].query);
         let found = unmatched.iter().position(|arrived| query.matches(&arrived.envelope));
         let Some(arrived) = found.and_then(|index| unmatched.remove(index)) else { return false };
-        self.state.unmatched_bytes -= footprint(arrived.payload.len());
+        self.state.unmatched_bytes -= arrived.footprint();
         self.gauge(Pressure::Unmatched, self.state.unmatched_bytes);
         self.land(key, &arrived.envelope, &arrived.payload);
         true
@@ -113,7 +129,7 @@ impl Clerk<'_> {
         let entry = &mut self.state.requests.entries[key];
         entry.status = status(envelope, payload);
         if entry.element != envelope.element {
-            entry.fit = Fit::WrongType;
+            (entry.fit, entry.element) = (Fit::WrongType, envelope.element);
         } else if entry.vec.is_none() || envelope.content != Content::Gift {
             if let Some(vec) = entry.vec.take() {
                 entry.target = vec.resize_to(entry.status.bytes).unwrap_or(Target::EMPTY);
@@ -134,8 +150,7 @@ impl Clerk<'_> {
 
     #[inline(never)]
     fn land_offer(&mut self, key: usize, envelope: &Envelope, offer: Offer) {
-        let gifts = &self.runtime.mailboxes[self.image].gifts;
-        let gift = (envelope.content == Content::Gift).then(|| gifts.lock().take(offer.place as usize));
+        let gift = self.take_gift(envelope, &offer);
         let entry = &mut self.state.requests.entries[key];
         match (gift, self.runtime.address_of(envelope.origin as usize)) {
             _ if entry.fit != Fit::Fits => {}
@@ -154,7 +169,13 @@ impl Clerk<'_> {
         self.finish(key);
     }
 
-    fn answer(&self, origin: u32, offer: &Offer, bulk_tag: u32) {
+    /// The `Vec` of a message that is a gift.
+    pub(super) fn take_gift(&self, envelope: &Envelope, offer: &Offer) -> Option<Box<dyn Gift>> {
+        let gifts = &self.runtime.mailboxes[self.image].gifts;
+        (envelope.content == Content::Gift).then(|| gifts.lock().take(offer.place as usize))
+    }
+
+    pub(super) fn answer(&self, origin: u32, offer: &Offer, bulk_tag: u32) {
         if offer.request != Offer::UNANSWERED {
             self.tell(
                 origin as usize,

@@ -11,12 +11,14 @@ mod requests;
 mod sending;
 mod serving;
 mod table;
+mod unread;
 
-pub(crate) use requests::{Collector, Landing, Pending};
+pub(crate) use requests::{AWAITS_ROOM, Collector, Landing, Pending};
 pub(crate) use sending::Address;
 pub(crate) use serving::{Service, as_handler, is_in_handler};
 pub(crate) use table::{BLOCKING, Outcome, Query};
 pub use table::{ReceiveError, Status};
+pub(crate) use unread::Subscription;
 
 use super::{Actor, Runtime};
 use crate::envelope::Class;
@@ -31,6 +33,7 @@ use serving::Services;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use table::Table;
+use unread::Subscriptions;
 
 /// Messages that one drive takes in, so that a flood cannot keep a thread from its own wait.
 const DRIVE_LIMIT: usize = 256;
@@ -55,6 +58,8 @@ struct Desk {
     is_serving: AtomicBool,
     /// Whether handlers must not run for now.
     holds_handlers: AtomicBool,
+    /// Whether a subscription has ended since messages were last freed.
+    has_lapsed: AtomicBool,
     active_sent: AtomicU64,
     states_lent: AtomicU64,
 }
@@ -67,6 +72,7 @@ struct State {
     /// Messages without a receive, oldest first, and the memory that they take.
     unmatched: VecDeque<Arrived>,
     unmatched_bytes: usize,
+    subscriptions: Subscriptions,
     transfers: Transfers,
     services: Services,
     /// Credit not yet given back, by node.
@@ -75,7 +81,7 @@ struct State {
 
 impl Mailbox {
     pub fn new((inbox, reader): (Arc<Inbox>, Reader)) -> Self {
-        let [has_work, has_unhandled, is_serving, holds_handlers] = Default::default();
+        let [has_work, has_unhandled, is_serving, holds_handlers, has_lapsed] = Default::default();
         let [changes, active_sent, states_lent] = Default::default();
         let state = Mutex::new((reader, State::default()));
         let desk = Desk {
@@ -85,6 +91,7 @@ impl Mailbox {
             has_unhandled,
             is_serving,
             holds_handlers,
+            has_lapsed,
             active_sent,
             states_lent,
         };
@@ -180,8 +187,13 @@ impl Runtime {
         // Only a request that a handler was handed gets here from inside one. That thread holds a
         // lock itself, and the request's own scope has yet to end.
         if !is_in_handler() {
-            self.mailboxes.iter().for_each(|mailbox| drop(mailbox.desk.state.lock()));
+            self.clear_mailboxes();
         }
+    }
+
+    /// Returns once every thread that was in a mailbox when the job was poisoned has left it.
+    pub fn clear_mailboxes(&self) {
+        self.mailboxes.iter().for_each(|mailbox| drop(mailbox.desk.state.lock()));
     }
 }
 

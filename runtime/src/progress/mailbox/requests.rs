@@ -2,13 +2,20 @@
 #![allow(unsafe_code)]
 
 use super::Clerk;
-use super::table::{Outcome, Query, Stage, Status, Table, VecLanding};
-use crate::progress::Actor;
+use super::table::{Entry, Fit, Outcome, Query, Stage, Status, Table, VecLanding};
+use crate::element::Element;
+use crate::error::{Error, ErrorKind};
+use crate::progress::{Actor, Runtime};
 use crate::span::Target;
 use crate::sync::Ordering::Relaxed;
 use std::cell::Cell;
 use std::fmt;
 use std::task::Poll;
+
+/// Users are told that a send of up to this much waits only for room.
+const BUFFERED_SEND_BYTES: usize = 60 << 10;
+/// Ends the description of such a send.
+pub(crate) const AWAITS_ROOM: &str = ", which waits for room at its receiver";
 
 /// Where a receive puts its message.
 pub(crate) enum Landing<'a> {
@@ -49,14 +56,38 @@ impl Clerk<'_> {
         let entry = &mut self.state.requests.entries[key];
         entry.stage = Stage::Done;
         if entry.is_detached {
-            self.state.requests.close(key);
+            self.runtime.close_untaken(self.image, &mut self.state.requests, key);
         }
         self.has_changed = true;
     }
 }
 
+impl Runtime {
+    /// Ends a request whose outcome nobody will take, if it has finished. If it has failed, so does the job.
+    #[inline]
+    fn close_untaken(&self, image: usize, requests: &mut Table, key: usize) -> bool {
+        let entry = &requests.entries[key];
+        if entry.stage != Stage::Done {
+            return false;
+        }
+        if entry.fit != Fit::Fits {
+            self.fail_for_untaken(image, entry);
+        }
+        requests.close(key);
+        true
+    }
+
+    #[cold]
+    fn fail_for_untaken(&self, image: usize, entry: &Entry) {
+        let (failure, rank, query) = (entry.failure().unwrap_or_default(), self.rank_of(image), entry.query);
+        let message =
+            format!("a receive failed, and nobody took its outcome: {failure}\n  image {rank}: {query}");
+        self.waiters.suspect(Error::new(ErrorKind::Misuse, message));
+    }
+}
+
 impl Actor {
-    /// Starts a receive of elements with the fingerprint `element`.
+    /// Starts a receive of elements of the type `element`.
     ///
     /// # Safety
     /// Nothing else uses the landing until the receive has finished, or messages have been revoked.
@@ -65,7 +96,7 @@ impl Actor {
         &self,
         query: &Query,
         landing: Landing<'_>,
-        element: u64,
+        element: &'static Element,
         scope: usize,
     ) -> Pending {
         // SAFETY: only the lifetime changes, and the caller answers for that.
@@ -74,7 +105,7 @@ impl Actor {
             #[inline(always)]
             |clerk, _| {
                 let (key, entry) = clerk.state.requests.open(Stage::Posted, query, scope);
-                entry.element = element;
+                (entry.element, entry.element_type) = (element.fingerprint(), element);
                 (entry.target, entry.vec) = match landing {
                     Landing::Slice(target) => (target, None),
                     Landing::Vec(vec) => (Target::EMPTY, Some(vec)),
@@ -140,6 +171,13 @@ impl Actor {
         outcome
     }
 
+    /// Waits for a request of a scope whose body has ended. The scope revokes messages if that unwinds.
+    pub fn finish_untaken(&self, pending: &Pending) {
+        let close =
+            |collector: Collector<'_>| self.runtime.close_untaken(self.image, collector.0, pending.key);
+        self.wait(&self.describe(pending), || self.try_finish(pending, 0, close));
+    }
+
     /// Revokes all messages if the result is dropped.
     #[inline(always)]
     pub fn revocable(&self) -> Revocable<'_> {
@@ -148,8 +186,11 @@ impl Actor {
 
     pub fn describe(&self, pending: &Pending) -> impl fmt::Display {
         fmt::from_fn(|f| {
-            let query = self.mailbox().desk.state.lock().1.requests.entries[pending.key].query;
-            write!(f, "{query}")
+            let (query, lacks_room) = {
+                let entry = &self.mailbox().desk.state.lock().1.requests.entries[pending.key];
+                (entry.query, entry.stage == Stage::Offered && entry.source.len() <= BUFFERED_SEND_BYTES)
+            };
+            write!(f, "{query}{}", if lacks_room { AWAITS_ROOM } else { "" })
         })
     }
 
@@ -159,7 +200,7 @@ impl Actor {
         if !super::is_in_handler() {
             let requests = &mut self.mailbox().desk.state.lock().1.requests;
             requests.entries[pending.key].is_detached = true;
-            Collector(requests).collect(pending);
+            self.runtime.close_untaken(self.image, requests, pending.key);
         }
     }
 
@@ -178,7 +219,7 @@ impl Actor {
             entry.is_detached = false;
             Pending::new(key)
         }));
-        own.retain(|pending| Collector(requests).collect(pending).is_none());
+        own.retain(|pending| !self.runtime.close_untaken(self.image, requests, pending.key));
         own
     }
 

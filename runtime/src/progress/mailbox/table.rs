@@ -4,6 +4,7 @@
 //! for its own stores, which tripled the cost of a short message.
 #![allow(unsafe_code)]
 
+use crate::element::Element;
 use crate::envelope::{Envelope, INTERNAL};
 use crate::line::Line;
 use crate::span::{Source, Target, resize_for_landing};
@@ -166,8 +167,9 @@ pub(super) struct Entry {
     /// The scope that must see it finished, or [`BLOCKING`].
     pub scope: usize,
     pub query: Query,
-    /// The fingerprint of a receive's element type.
+    /// The fingerprint of a receive's element type, and once it has failed for that, of its message's.
     pub element: u64,
+    pub element_type: &'static Element,
     pub source: Source<'static>,
     pub target: Target<'static>,
     /// Where a receive puts its message, in place of `target`.
@@ -185,6 +187,28 @@ impl Entry {
             source_and_tag: (self.status.source as u64) << 32 | u64::from(self.status.tag),
             bytes_and_fit: (self.status.bytes as u64) << 2 | self.fit as u64,
         }
+    }
+
+    /// Why a receive has failed, if it has.
+    pub fn failure(&self) -> Option<String> {
+        let (Status { source, tag, bytes }, wanted) = (self.status, self.element_type);
+        let count = |bytes: usize| bytes.checked_div(wanted.size).unwrap_or(0);
+        let problem = match self.fit {
+            Fit::Fits => return None,
+            Fit::Truncated => {
+                format!(
+                    "has {} x {}, but there is room for {}",
+                    count(bytes),
+                    wanted.name(),
+                    count(self.target.len())
+                )
+            }
+            Fit::WrongType => match Element::known().find(|(fingerprint, _)| *fingerprint == self.element) {
+                Some((_, sent)) => format!("was sent as {sent}, not as {}", wanted.name()),
+                None => format!("was not sent as {}", wanted.name()),
+            },
+        };
+        Some(format!("the message from rank {source} with tag {tag} {problem}"))
     }
 
     /// Where the data of the message that has matched goes.
@@ -228,6 +252,7 @@ impl Table {
             scope: 0,
             query,
             element: 0,
+            element_type: Element::of::<()>(),
             source: Source::EMPTY,
             target: Target::EMPTY,
             vec: None,

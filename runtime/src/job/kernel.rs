@@ -1,0 +1,67 @@
+//! What the kernel knows of this process's threads.
+#![allow(unsafe_code)]
+
+use procfs::process::{Process, Syscall, Task};
+use rustix::thread::Pid;
+use std::io;
+use std::time::Duration;
+
+/// What a thread is doing.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Doing {
+    Running,
+    /// It waits with no timeout for another thread: on a lock, a channel, a condition or a join.
+    Locked,
+    /// It waits for anything else, or the kernel does not say.
+    Other,
+}
+
+/// All threads. `None` if they cannot be listed.
+fn tasks() -> Option<impl Iterator<Item = Task>> {
+    Some(Process::myself().ok()?.tasks().ok()?.flatten())
+}
+
+pub(super) fn threads() -> impl Iterator<Item = Pid> {
+    tasks().into_iter().flatten().filter_map(|task| Pid::from_raw(task.tid))
+}
+
+/// What each thread that is `wanted` is doing. `None` if they cannot be listed.
+pub(super) fn survey(wanted: impl Fn(Pid) -> bool) -> Option<Vec<(Pid, Doing)>> {
+    let look = |task: Task| Some((Pid::from_raw(task.tid).filter(|&thread| wanted(thread))?, doing(&task)));
+    Some(tasks()?.filter_map(look).collect())
+}
+
+fn doing(task: &Task) -> Doing {
+    match task.syscall() {
+        Ok(Syscall::Running) => Doing::Running,
+        // The fourth argument is the timeout.
+        Ok(Syscall::Blocked {
+            syscall_number: libc::SYS_futex,
+            argument_registers: [_, _, _, 0, ..],
+            ..
+        }) => Doing::Locked,
+        _ => Doing::Other,
+    }
+}
+
+/// The CPU time of one thread, or of the whole process. Zero for a thread that has ended.
+pub(super) fn cpu_time(thread: Option<Pid>) -> Duration {
+    /// The low bits of the id of a thread's clock, as `pthread_getcpuclockid` makes it.
+    const THREAD_CLOCK: libc::clockid_t = 6;
+    let clock =
+        thread.map_or(libc::CLOCK_PROCESS_CPUTIME_ID, |thread| !thread.as_raw_pid() << 3 | THREAD_CLOCK);
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: it writes one `timespec`, or nothing.
+    unsafe { libc::clock_gettime(clock, &raw mut time) };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+/// The CPU that the calling thread is on, and its NUMA domain.
+pub(super) fn own_cpu() -> io::Result<(u32, u32)> {
+    let (mut cpu, mut numa) = (0u32, 0u32);
+    // SAFETY: the kernel writes one `u32` through each pointer, and ignores the third argument.
+    match unsafe { libc::syscall(libc::SYS_getcpu, &raw mut cpu, &raw mut numa, 0usize) } {
+        0 => Ok((cpu, numa)),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
