@@ -3,30 +3,16 @@
 /// Slurm gives numbers from here up to the steps that hold a batch script or an `salloc` shell.
 const FIRST_RESERVED_SLURM_STEP: usize = 0xffff_fff0;
 
-/// Open MPI 4 passes on the options that choose a binding as these variables.
-const OPEN_MPI_BINDING_CHOICES: [&str; 8] = [
-    "OMPI_MCA_hwloc_base_binding_policy",
-    "OMPI_MCA_hwloc_base_cpu_list",
-    "OMPI_MCA_hwloc_base_cpu_set",
-    "OMPI_MCA_rmaps_base_mapping_policy",
-    "OMPI_MCA_rmaps_rank_file_path",
-    "OMPI_MCA_orte_rankfile",
-    "PRTE_MCA_hwloc_default_binding_policy",
-    "PRTE_MCA_rmaps_default_mapping_policy",
-];
-
 /// What a launcher has told this process.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Launch {
     /// How many processes it started. Not every launcher says.
     pub nodes: Option<usize>,
-    /// Open MPI gives each process of so small a job one core, and no variable asks for a binding.
-    pub binds_unasked: bool,
 }
 
 impl Launch {
     pub(crate) fn detect() -> Option<Self> {
-        Self::from_variables(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
+        Self::from_variables(variable)
     }
 
     fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Option<Self> {
@@ -34,16 +20,20 @@ impl Launch {
         let number = |name: &str| variable(name)?.trim().parse::<usize>().ok();
 
         if let Some(nodes) = number("OMPI_COMM_WORLD_SIZE") {
-            let binds_unasked = nodes <= 2 && !OPEN_MPI_BINDING_CHOICES.into_iter().any(is_set);
-            return Some(Self { nodes: Some(nodes), binds_unasked });
+            return Some(Self { nodes: Some(nodes) });
         }
         // `srun --pty` makes a step too, but what the user starts from its shell is not its task.
         let in_step = number("SLURM_STEP_ID").is_some_and(|step| step < FIRST_RESERVED_SLURM_STEP);
         let step_tasks = number("SLURM_STEP_NUM_TASKS").filter(|_| in_step && !is_set("SLURM_PTY_PORT"));
         let nodes = number("PMI_SIZE").or(step_tasks);
         let launched = nodes.is_some() || ["PMIX_RANK", "PMI_RANK", "PMI_PORT"].into_iter().any(is_set);
-        launched.then_some(Self { nodes, binds_unasked: false })
+        launched.then_some(Self { nodes })
     }
+}
+
+/// A variable that is set, and not empty.
+pub(crate) fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 /// Whether `mpirun`, `srun` or another MPI launcher started this process. A batch script or an
@@ -90,14 +80,5 @@ mod tests {
         ] {
             assert_eq!(detect(variables), None, "{variables}");
         }
-    }
-
-    #[test]
-    fn only_open_mpis_own_choice_of_binding_is_unasked() {
-        let unasked = |variables| detect(variables).unwrap().binds_unasked;
-        assert!(unasked("OMPI_COMM_WORLD_SIZE=2"));
-        assert!(!unasked("OMPI_COMM_WORLD_SIZE=3"));
-        assert!(!unasked("OMPI_COMM_WORLD_SIZE=1 OMPI_MCA_hwloc_base_binding_policy=core"));
-        assert!(!unasked("PMI_SIZE=1"));
     }
 }

@@ -1,29 +1,22 @@
 //! What one node may use, and what it asks for.
 
-use std::ffi::OsStr;
-use std::iter::successors;
 use std::num::NonZero;
 use std::thread;
 
-use procfs::process::Process;
-use rustix::process::Pid;
 use serde::{Deserialize, Serialize};
 
+use super::binder::Binder;
 use super::{Topology, affinity};
 use crate::config::{Config, Pin};
 use crate::error::Error;
-use crate::launch::Launch;
-
-/// Open MPI 5 leaves no trace of these options in its processes' variables.
-const BINDING_OPTIONS: [&str; 6] = ["bind-to", "map-by", "cpu-set", "cpu-list", "rankfile", "cpus-per-proc"];
 
 /// What one node may use, and what it asks for.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Allowance {
     /// Its affinity mask, or nothing if the system would not say.
     pub(super) mask: Vec<usize>,
-    /// Its launcher's mask, if the launcher chose a binding that nobody asked for.
-    pub(super) launcher_mask: Option<Vec<usize>>,
+    /// Its launcher, if that chose a binding that nobody asked for.
+    pub(super) binder: Option<Binder>,
     pub(super) quota: Option<Quota>,
     /// How many images it asks for; `None` is one for each core of its share.
     pub(super) images: Option<usize>,
@@ -51,28 +44,10 @@ impl Allowance {
             return Ok(Self { mask: topology.cpus(), ..wishes });
         }
         let mask = affinity::own_mask().unwrap_or_default();
-        let launcher_mask = unasked_binders_mask();
-        let quota = quota_within(launcher_mask.as_ref().unwrap_or(&mask));
-        Ok(Self { mask, launcher_mask, quota, ..wishes })
+        let binder = Binder::detect();
+        let quota = quota_within(binder.as_ref().map_or(&mask, |binder| &binder.mask));
+        Ok(Self { mask, binder, quota, ..wishes })
     }
-}
-
-fn unasked_binders_mask() -> Option<Vec<usize>> {
-    Launch::detect().filter(|launch| launch.binds_unasked)?;
-    // Wrapper scripts may stand between us and the launcher. Unlike it, they have a rank.
-    let has_rank = |process: &Process| {
-        process.environ().is_ok_and(|variables| variables.contains_key(OsStr::new("OMPI_COMM_WORLD_RANK")))
-    };
-    let parent = |process: &Process| Process::new(process.stat().ok()?.ppid).ok();
-    let launcher = successors(Process::myself().ok(), parent).find(|process| !has_rank(process))?;
-    let is_binding_option = |word: &String| {
-        word.starts_with('-')
-            && BINDING_OPTIONS.iter().any(|name| word.trim_start_matches('-').starts_with(name))
-    };
-    if launcher.cmdline().ok()?.iter().any(is_binding_option) {
-        return None;
-    }
-    affinity::mask_of(Pid::from_raw(launcher.pid)).ok()
 }
 
 /// The cgroup quota, if it is worth fewer CPUs than `mask` has.

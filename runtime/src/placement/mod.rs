@@ -6,8 +6,10 @@
 mod affinity;
 mod allowance;
 mod arrange;
+mod binder;
 mod plan;
 mod pool;
+mod rebind;
 #[cfg(test)]
 mod tests;
 mod topology;

@@ -5,6 +5,7 @@ use std::io;
 
 use super::arrange::{Share, arrange};
 use super::pool::{Pool, cpus_of, pools};
+use super::rebind::Binding;
 use super::{Allowance, Core, Topology, affinity};
 use crate::config::{Config, MAX_IMAGES, Pin};
 use crate::error::{Error, ErrorKind};
@@ -129,7 +130,7 @@ impl<'a> HostPlan<'a> {
         let pool = &self.pools[node];
         match (&self.config.pin, &self.host[node].mask[..]) {
             (Pin::None, []) => cpus_of(&pool.cores),
-            (Pin::None, mask) if !pool.rebound => mask.to_vec(),
+            (Pin::None, mask) if pool.binding != Binding::Replaced => mask.to_vec(),
             _ => self.shares[node].cpus.clone(),
         }
     }
@@ -166,14 +167,22 @@ impl<'a> HostPlan<'a> {
 
     fn notes(&self, node: usize) -> Vec<String> {
         let mut notes = Vec::new();
-        let moved =
-            |node: &usize| self.pools[*node].rebound && self.node_cpus(*node) != self.host[*node].mask;
+        let moved = |node: &usize| {
+            self.pools[*node].binding == Binding::Replaced && self.node_cpus(*node) != self.host[*node].mask
+        };
         if (0..self.host.len()).find(moved) == Some(node) {
             notes.push(format!(
-                "mpirun bound this node to one core (CPU {}); its images use its share of mpirun's own \
+                "mpirun bound this node to CPU {}; its images use its share of mpirun's own \
                  cores instead (CPU {}). Pass --bind-to to mpirun to choose for yourself",
                 Pin::Cpus(self.host[node].mask.clone()),
                 Pin::Cpus(self.node_cpus(node)),
+            ));
+        }
+        if self.pools.iter().position(|pool| pool.binding == Binding::Doubted) == Some(node) {
+            notes.push(format!(
+                "mpirun bound this node to CPU {}, and its images stay there. Pass --bind-to none to mpirun \
+                 to let this host's nodes divide all of its cores",
+                Pin::Cpus(self.host[node].mask.clone()),
             ));
         }
         if self.host.iter().position(|node| node.mask.is_empty()) == Some(node) {

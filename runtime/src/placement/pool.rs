@@ -1,5 +1,6 @@
 //! The cores that each node of a host draws on. Nodes with equal pools divide them.
 
+use super::rebind::{Binding, bindings};
 use super::{Allowance, Core, Topology};
 use crate::config::Pin;
 use crate::error::{Error, ErrorKind};
@@ -8,8 +9,7 @@ use crate::error::{Error, ErrorKind};
 pub(super) struct Pool {
     /// In topological order, or in the order of a CPU list.
     pub cores: Vec<Core>,
-    /// Whether these are the launcher's cores, in place of the one that it bound the node to.
-    pub rebound: bool,
+    pub binding: Binding,
 }
 
 pub(super) fn cpus_of(cores: &[Core]) -> Vec<usize> {
@@ -25,41 +25,18 @@ pub(super) fn pools(
     host: &[Allowance],
     cores_per_image: usize,
 ) -> Result<Vec<Pool>, Error> {
-    let offers: Vec<_> = host.iter().enumerate().map(|(index, node)| offer(topology, node, index)).collect();
-    // If one node leaves its core, all that can must, or their shares would not be fair.
-    let rebind = host.iter().zip(&offers).any(|(node, offer)| {
-        offer.is_some_and(|launcher_mask| needs_other_cores(node, launcher_mask, cores_per_image))
-    });
-    let pools = host.iter().zip(offers).map(|(node, offer)| {
-        let offer = offer.filter(|_| rebind);
-        let cores = match (&node.listed, offer.unwrap_or(&node.mask)) {
+    let pools = host.iter().zip(bindings(topology, host, cores_per_image)).map(|(node, binding)| {
+        let binder = node.binder.as_ref().filter(|_| binding == Binding::Replaced);
+        let cores = match (&node.listed, &binder.map_or(&node.mask, |binder| &binder.mask)[..]) {
             (Some(listed), mask) => listed_cores(topology, listed, mask)?,
             (None, []) => unmasked_cores(topology),
             (None, mask) => topology.cores_in(mask),
         };
-        Ok(Pool { cores, rebound: offer.is_some() })
+        Ok(Pool { cores, binding })
     });
     let mut pools = pools.collect::<Result<Vec<_>, Error>>()?;
     avoid_narrower_pools(&mut pools, host, cores_per_image);
     Ok(pools)
-}
-
-/// The launcher's mask, if the node's own looks like the single core that Open MPI gives the
-/// `index`-th process of a host. Any other mask is somebody's choice.
-fn offer<'a>(topology: &Topology, node: &'a Allowance, index: usize) -> Option<&'a [usize]> {
-    let launcher_mask = node.launcher_mask.as_deref()?;
-    let [own] = &topology.cores_in(&node.mask)[..] else { return None };
-    let position = topology.cores_in(launcher_mask).iter().position(|core| core.cpus.contains(&own.cpus[0]));
-    position.is_none_or(|position| position <= index).then_some(launcher_mask)
-}
-
-fn needs_other_cores(node: &Allowance, launcher_mask: &[usize], cores_per_image: usize) -> bool {
-    // Open MPI 4 binds without regard to its own mask, and so breaks out of a `taskset`.
-    !node.mask.iter().any(|cpu| launcher_mask.contains(cpu))
-        || match &node.listed {
-            Some(listed) => !listed.iter().all(|cpu| node.mask.contains(cpu)),
-            None => node.images.unwrap_or(1) * cores_per_image > 1,
-        }
 }
 
 fn listed_cores(topology: &Topology, listed: &[usize], mask: &[usize]) -> Result<Vec<Core>, Error> {

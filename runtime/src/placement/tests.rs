@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::allowance::Quota;
+use super::binder::Binder;
 use super::plan::HostPlan;
 use super::{Allowance, Core, Plan, Topology};
 use crate::config::{Config, Pin};
@@ -17,7 +18,22 @@ fn node(mask: Range<usize>, images: impl Into<Option<usize>>) -> Allowance {
 }
 
 fn bound_by_mpirun(core: usize, launcher: Range<usize>, images: impl Into<Option<usize>>) -> Allowance {
-    Allowance { mask: vec![core, core + 256], launcher_mask: Some(launcher.collect()), ..node(0..0, images) }
+    let binder = Binder { mask: both_threads(launcher), binds_domains: false, is_certain: true };
+    Allowance { mask: both_threads(core..core + 1), binder: Some(binder), ..node(0..0, images) }
+}
+
+/// A node of a job of more than two.
+fn bound_to_domain(
+    cores: Range<usize>,
+    launcher: Range<usize>,
+    images: impl Into<Option<usize>>,
+) -> Allowance {
+    let binder = Binder { mask: both_threads(launcher), binds_domains: true, is_certain: true };
+    Allowance { mask: both_threads(cores), binder: Some(binder), ..node(0..0, images) }
+}
+
+fn both_threads(cores: Range<usize>) -> Vec<usize> {
+    cores.clone().chain(cores.map(|core| core + 256)).collect()
 }
 
 fn with_quota(cpus: usize, cgroup: &str, node: Allowance) -> Allowance {
@@ -145,7 +161,7 @@ fn a_binding_that_suffices_or_that_somebody_chose_is_kept() {
     assert_eq!((cpus(&plan), plan.notes.len()), (vec![0], 0));
     let [plan] = compact([bound_by_mpirun(5, 0..8, 2)]);
     assert_eq!((cpus(&plan), plan.notes.len()), (vec![5, 261], 0));
-    let [plan] = compact([Allowance { launcher_mask: Some((0..8).collect()), ..node(0..2, 4) }]);
+    let [plan] = compact([Allowance { mask: vec![0, 1], ..bound_by_mpirun(0, 0..8, 4) }]);
     assert_eq!(cpus(&plan), [0, 0, 1, 1]);
 }
 
@@ -153,6 +169,54 @@ fn a_binding_that_suffices_or_that_somebody_chose_is_kept() {
 fn a_node_bound_outside_its_launchers_mask_moves_back_in() {
     let [plan] = compact([bound_by_mpirun(0, 4..6, 1)]);
     assert_eq!(cpus(&plan), [4]);
+    let [plan] = compact([bound_to_domain(0..32, 4..6, None)]);
+    assert_eq!(cpus(&plan), [4, 5]);
+}
+
+#[test]
+fn nodes_bound_to_a_domain_or_a_package_use_the_whole_host_and_one_says_so() {
+    for cores in [0..32, 0..128] {
+        for (images, expected) in [(None, 256), (Some(200), 200)] {
+            let [plan] = compact([bound_to_domain(cores.clone(), 0..256, images)]);
+            assert_eq!((cpus(&plan), plan.notes.len()), (Vec::from_iter(0..expected), 1));
+        }
+    }
+    let two = compact([0..32, 32..64].map(|cores| bound_to_domain(cores, 0..256, None)));
+    assert_eq!(
+        two.map(|plan| (cpus(&plan)[0], plan.images.len(), plan.notes.len())),
+        [(0, 128, 1), (128, 128, 0)]
+    );
+    let three = compact([0..128, 128..256, 0..128].map(|cores| bound_to_domain(cores, 0..256, 85)));
+    assert!(three.iter().all(|plan| !plan.crowded && cpus(plan).iter().all(|&cpu| cpu < 256)));
+}
+
+#[test]
+fn a_domain_that_suffices_or_that_somebody_chose_is_kept() {
+    fn assert_kept<const N: usize>(host: [Allowance; N]) {
+        for (plan, node) in compact(host.clone()).iter().zip(host) {
+            assert!(
+                plan.notes.is_empty() && cpus(plan).iter().all(|cpu| node.mask.contains(cpu)),
+                "{node:?}"
+            );
+        }
+    }
+    assert_kept([bound_to_domain(0..32, 0..256, 32)]);
+    assert_kept([0..128, 128..256].map(|cores| bound_to_domain(cores, 0..256, None)));
+    assert_kept([0, 1, 2].map(|_| bound_to_domain(0..2, 0..2, None)));
+    // Not the first, not a whole one, not one in turn, and not in so small a job.
+    assert_kept([bound_to_domain(32..64, 0..256, None)]);
+    assert_kept([bound_to_domain(0..16, 0..256, None)]);
+    assert_kept([0..128, 0..128].map(|cores| bound_to_domain(cores, 0..256, None)));
+    assert_kept([Allowance { mask: both_threads(0..32), ..bound_by_mpirun(0, 0..256, 64) }]);
+}
+
+#[test]
+fn a_domain_that_somebody_may_have_chosen_is_kept_but_not_silently() {
+    let mut node = bound_to_domain(0..128, 0..256, None);
+    node.binder.as_mut().unwrap().is_certain = false;
+    let [plan] = compact([node]);
+    assert_eq!(cpus(&plan), Vec::from_iter(0..128));
+    assert!(matches!(&plan.notes[..], [note] if note.contains("--bind-to none")));
 }
 
 #[test]
