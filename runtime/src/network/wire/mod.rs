@@ -4,6 +4,10 @@
 #[cfg_attr(all(not(test), feature = "mpi"), path = "mpi.rs")]
 #[cfg_attr(all(not(test), not(feature = "mpi")), path = "absent.rs")]
 mod backend;
+#[cfg(feature = "mpi")]
+mod identity;
+#[cfg(all(not(test), feature = "mpi"))]
+mod variables;
 
 pub use backend::mpi_library;
 pub(crate) use backend::{Channel, Fabric, Transfer};

@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 use super::Arrival;
+use super::identity::Identity;
 use crate::error::{Error, ErrorKind};
 use crate::launch::Launch;
 use crate::span::{Source, Span, Target};
@@ -16,7 +17,8 @@ use mpi::ffi;
 use mpi::point_to_point::Status;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{AsRaw, Communicator, CommunicatorCollectives, Equivalence};
-use std::ffi::{c_int, c_void};
+use procfs::process::{MMapPath, Process};
+use std::ffi::{CStr, c_int, c_void};
 use std::mem::MaybeUninit;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -34,7 +36,30 @@ static WORLD: LazyLock<Mutex<()>> = LazyLock::new(Mutex::default);
 ///
 /// Not collective, and does not start MPI.
 pub fn mpi_library() -> Option<String> {
-    environment::library_version().ok().map(|version| version.trim_end_matches('\0').to_owned())
+    // Not the length in our headers, which another MPI would overrun. MPICH's is the longest, at 8 KiB.
+    let (mut text, mut len) = (vec![0u8; 1 << 16], 0);
+    // SAFETY: the buffer is long enough, and the call is allowed at any time.
+    unsafe { ffi::MPI_Get_library_version(text.as_mut_ptr().cast(), &raw mut len) };
+    Some(CStr::from_bytes_until_nul(&text).ok()?.to_string_lossy().into_owned())
+}
+
+/// Refuses an MPI that has the name of ours, but whose handles and constants may differ.
+fn check_library() -> Result<(), Error> {
+    let loaded = mpi_library().and_then(|version| Identity::named_in(&version));
+    let Some((built, loaded)) = Identity::of_headers().zip(loaded) else { return Ok(()) };
+    if built.accepts(loaded, option_env!("PARWEAVE_ANY_MPI").is_some_and(|value| !value.is_empty())) {
+        return Ok(());
+    }
+    let code = ffi::MPI_Get_library_version as *const () as u64;
+    let mut maps = Process::myself().and_then(|process| process.maps()).into_iter().flatten();
+    let file = match maps.find(|map| (map.address.0..map.address.1).contains(&code)).map(|map| map.pathname) {
+        Some(MMapPath::Path(path)) => format!(" from {}", path.display()),
+        _ => String::new(),
+    };
+    Err(startup(format!(
+        "this program was built with {built}, but has loaded {loaded}{file}; \
+         check LD_LIBRARY_PATH and LD_PRELOAD, or build it again after `cargo clean`"
+    )))
 }
 
 /// A private copy of a communicator.
@@ -54,13 +79,17 @@ pub(crate) struct Fabric {
 impl Fabric {
     /// Joins the nodes that a launcher started. A lone node skips MPI unless it is `required`.
     pub fn connect(launch: Option<Launch>, required: bool) -> Result<Option<Self>, Error> {
-        let launched = launch.map_or(Some(1), |launch| launch.nodes);
+        let launched = launch.as_ref().map_or(Some(1), |launch| launch.nodes);
         if launched == Some(1) && !required {
             return Ok(None);
         }
+        check_library()?;
         let claim = WORLD
             .try_lock()
             .ok_or_else(|| startup("another job of this process is using MPI's world".into()))?;
+        if !environment::is_initialized() {
+            super::variables::prepare(launch.is_some());
+        }
         if let Some((universe, _)) = mpi::initialize_with_threading(Threading::Multiple) {
             // MPI starts only once in a process, so it has to outlive this job for the next one.
             std::mem::forget(universe);
@@ -81,6 +110,7 @@ impl Fabric {
 
     /// Joins the ranks of a communicator of an MPI that is running.
     pub fn over(communicator: &impl Communicator) -> Result<Self, Error> {
+        check_library()?;
         if environment::is_finalized() {
             return Err(startup("MPI has been finalised already".into()));
         }
