@@ -1,8 +1,7 @@
 //! Runs a program that `parweave cc` has linked: with threads as its PEs, or processes if it needs them.
 
 use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, ensure};
 use parweave::{Config, Pin};
@@ -39,20 +38,12 @@ pub fn run(path: &Path, arguments: &[OsString]) -> anyhow::Result<u8> {
 pub fn fit(layout: Layout, command: &OsStr) -> anyhow::Result<Layout> {
     let can_spread = !parweave::is_launched() && parweave::mpi_library().is_some();
     // What is wrong with a file is said by whoever executes it.
-    let program = find(command).filter(|_| can_spread).and_then(|path| Program::open(&path).ok());
+    let program =
+        launcher::site::find(command).filter(|_| can_spread).and_then(|path| Program::open(&path).ok());
     match program.as_ref().and_then(Program::reason_for_processes) {
         Some(reason) => spread(&layout, &format!("{} {reason}", command.display())),
         None => Ok(layout),
     }
-}
-
-fn find(command: &OsStr) -> Option<PathBuf> {
-    if command.as_bytes().contains(&b'/') {
-        return Some(PathBuf::from(command)).filter(|path| path.is_file());
-    }
-    std::env::split_paths(&std::env::var_os("PATH")?)
-        .map(|directory| directory.join(command))
-        .find(|path| path.is_file())
 }
 
 /// Empty if the count is left to placement.

@@ -1,18 +1,22 @@
 //! Starts a job, through MPI's launcher or Slurm's if it needs one.
 //!
 //! This process becomes the launcher, or the program itself. So signals and the exit status need no
-//! relay, and no shell sees the arguments. Only MPICH's launcher runs as a child.
+//! relay, and no shell sees the arguments. Only MPICH's and Intel's launchers run as a child.
+
+mod family;
+pub mod site;
 
 use std::convert::Infallible;
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::process::CommandExt;
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{Command, ExitCode};
 
 use anyhow::{Context, ensure};
 
 use crate::layout::Layout;
 use crate::supervise;
+use family::Family;
 
 /// A program could not be executed.
 #[derive(Debug, thiserror::Error)]
@@ -63,7 +67,7 @@ pub fn become_job(
     command.envs(variables);
     let source = match family {
         // Hydra 4.0 sometimes exits with 0 from a job that Ctrl-C has ended.
-        Some(Family::Hydra) => match supervise::exit_status(&mut command) {
+        Some(Family::Hydra | Family::Intel) => match supervise::exit_status(&mut command) {
             Ok(status) => std::process::exit(status),
             Err(source) => source,
         },
@@ -85,22 +89,31 @@ fn launch_command(
         "{} would take the argument \":\" as the start of another program",
         program.display()
     );
-    if layout.hosts.is_empty() && family != Family::Slurm && !in_any_allocation() {
+    if layout.hosts.is_empty() && family != Family::Slurm && site::is_local(&[]) {
         // Refuses an impossible layout once, rather than on every node.
         parweave::preview_placement(&layout.config, nodes)?;
     }
+    let hosts = blocks(&layout.hosts, nodes);
+    // It fills each host up to one count, which only the last may fall short of.
+    ensure!(
+        family != Family::Pals || hosts.iter().rev().skip(1).all(|&(_, count)| count == hosts[0].1),
+        "{} cannot divide {nodes} nodes among {} hosts; ask for the same number on each",
+        program.display(),
+        hosts.len()
+    );
     let mut command = Command::new(program);
-    command.args(family.options(nodes, &blocks(&layout.hosts, nodes), variables)).args(words);
+    command.args(family.options(nodes, &hosts, variables)).args(words).envs(family.variables(&layout.hosts));
     Ok(command)
 }
 
 /// The launcher that the layout names, or else the one that suits the allocation or the MPI.
 fn choose(layout: &Layout) -> anyhow::Result<(OsString, Family)> {
     let named = layout.launcher.clone().filter(|name| !name.is_empty());
-    if let Some(program) = named.or_else(|| in_slurm_allocation().then(|| "srun".into())) {
+    if let Some(program) = named.or_else(|| site::in_slurm_allocation().then(|| "srun".into())) {
         let family = Family::of_launcher(&program)?.with_context(|| {
             format!(
-                "{} is not Open MPI's, MPICH's or Slurm's launcher; start the program with it directly",
+                "{} is not the launcher of Open MPI, MPICH, Intel MPI, PALS or Slurm; \
+                 start the program with it directly",
                 program.display()
             )
         })?;
@@ -108,96 +121,24 @@ fn choose(layout: &Layout) -> anyhow::Result<(OsString, Family)> {
     }
     let library = parweave::mpi_library();
     let wanted = library.as_deref().and_then(Family::named_in);
-    // Debian installs both MPIs side by side, and the plain names belong to either one.
-    let suitable = ["mpirun", "mpiexec", "mpirun.openmpi", "mpirun.mpich"].into_iter().find_map(|program| {
-        let family = Family::of_launcher(program.as_ref()).ok()??;
-        wanted.is_none_or(|wanted| wanted == family).then(|| (program.into(), family))
-    });
+    // Debian installs both MPIs side by side, and the plain names belong to either one. Intel's
+    // `mpirun` is a script that passes on no signals.
+    let on_path = ["mpiexec", "mpirun", "mpirun.openmpi", "mpirun.mpich"].map(OsString::from);
+    let suitable =
+        site::launcher_beside_mpi().map(OsString::from).into_iter().chain(on_path).find_map(|program| {
+            let family = Family::of_launcher(&program).ok()??;
+            wanted.is_none_or(|wanted| family.serves(wanted)).then_some((program, family))
+        });
     suitable.with_context(|| {
         let library = library.as_deref().and_then(|version| version.split([',', '\n']).next());
         format!("found no mpirun for {} on the PATH; name one with --launcher", library.unwrap_or("any MPI"))
     })
 }
 
-fn in_slurm_allocation() -> bool {
-    std::env::var_os("SLURM_JOB_ID").is_some_and(|job| !job.is_empty())
-}
-
-/// Whether a resource manager may give `mpirun` hosts other than this one.
-fn in_any_allocation() -> bool {
-    in_slurm_allocation()
-        || ["PBS_JOBID", "LSB_JOBID", "PE_HOSTFILE"].iter().any(|name| std::env::var_os(name).is_some())
-}
-
 /// Each host that gets any nodes, and how many.
 fn blocks(hosts: &[String], nodes: usize) -> Vec<(&str, usize)> {
     let count = |index: usize| nodes / hosts.len() + usize::from(index < nodes % hosts.len());
     hosts.iter().take(nodes).enumerate().map(|(index, host)| (host.as_str(), count(index))).collect()
-}
-
-/// Launchers that take the same options.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Family {
-    OpenMpi,
-    /// MPICH's, and those derived from it.
-    Hydra,
-    Slurm,
-}
-
-impl Family {
-    fn of_launcher(program: &OsStr) -> Result<Option<Self>, CannotStart> {
-        let version = Command::new(program).arg("--version").stdin(Stdio::null()).output();
-        let version = version.map_err(|source| CannotStart { program: program.to_owned(), source })?;
-        Ok(Self::named_in(&String::from_utf8_lossy(&version.stdout)))
-    }
-
-    /// Reads the version text of a launcher or a library.
-    fn named_in(version: &str) -> Option<Self> {
-        let names = [
-            ("Open MPI", Self::OpenMpi),
-            ("OpenRTE", Self::OpenMpi),
-            ("HYDRA", Self::Hydra),
-            ("MPICH", Self::Hydra),
-            ("MVAPICH", Self::Hydra),
-            ("Intel(R) MPI", Self::Hydra),
-            ("slurm", Self::Slurm),
-        ];
-        let first_line = version.trim_start().lines().next()?;
-        names.into_iter().find(|(name, _)| first_line.contains(name)).map(|(_, family)| family)
-    }
-
-    /// The launcher binds nothing, since the nodes of a host divide its cores themselves.
-    fn options(self, nodes: usize, hosts: &[(&str, usize)], variables: &[&str]) -> Vec<String> {
-        let mut options = vec!["-n".to_owned(), nodes.to_string()];
-        let mut add = |words: &[&str]| options.extend(words.iter().map(|&word| word.to_owned()));
-        let slots = hosts.iter().map(|(host, nodes)| format!("{host}:{nodes}")).collect::<Vec<_>>().join(",");
-        match self {
-            Self::OpenMpi => {
-                add(&["--bind-to", "none", "--oversubscribe", "--allow-run-as-root"]);
-                // By default an allocation's first host would get a node for each of its cores.
-                add(&if hosts.is_empty() { ["--map-by", "node"] } else { ["--host", &slots] });
-                variables.iter().for_each(|name| add(&["-x", name]));
-            }
-            Self::Hydra => {
-                add(&["-bind-to", "none", "-genvall"]);
-                if !hosts.is_empty() {
-                    add(&["-hosts", &slots]);
-                }
-            }
-            Self::Slurm => {
-                add(&["--cpu-bind=none", "--kill-on-bad-exit=1", "--export=ALL"]);
-                // Outside an allocation, this option would shrink the new one to a CPU on each host.
-                if in_slurm_allocation() {
-                    add(&["--overcommit"]);
-                }
-                if !hosts.is_empty() {
-                    let names: Vec<&str> = hosts.iter().map(|&(host, _)| host).collect();
-                    add(&["--nodes", &names.len().to_string(), "--nodelist", &names.join(",")]);
-                }
-            }
-        }
-        options
-    }
 }
 
 #[cfg(test)]
