@@ -73,6 +73,60 @@ fn srun_starts_the_nodes_inside_an_allocation() {
     assert_eq!(Outcome::of(job.env("PATH", path).env("SLURM_JOB_ID", "7")).stdout, expected);
 }
 
+/// What `srun --pty` gives its shell, besides `SLURM_TASK_PID`, with each of Slurm's MPI plugins.
+fn shells_of_srun(tasks: usize) -> [String; 3] {
+    let step = format!("SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS={tasks} SLURM_PTY_PORT=4000");
+    let pmi2 = format!("PMI_RANK=0 PMI_SIZE={tasks} PMI_JOBID=7.0");
+    ["", "PMIX_RANK=0 PMIX_NAMESPACE=slurm.pmix.7.0", &pmi2].map(|plugin| format!("{step} {plugin}"))
+}
+
+#[test]
+fn the_shell_of_srun_is_no_launcher_but_its_tasks_are_launched() {
+    // The task is a session's leader, and an interactive one has a terminal and job control.
+    let task = |session: &str, options: &str, variables: &str| {
+        let script = format!(
+            "set {options}; export SLURM_TASK_PID=$$ {variables}
+            \"$COMMAND\" run --nodes 2 --launcher tests/probing/srun echo task; exit"
+        );
+        let mut job = command(session);
+        job.arg(script).env("COMMAND", env!("CARGO_BIN_EXE_parweave")).env("SHELL", "/bin/sh");
+        Outcome::of(&mut job).stdout.trim().to_owned()
+    };
+    let (terminal, detached) = ("script --quiet /dev/null --command", "setsid --wait sh -c");
+    let launch = "threads=auto overlap -n 2 --cpu-bind=none --kill-on-bad-exit=1 --export=ALL echo task";
+    for variables in [1, 2].into_iter().flat_map(shells_of_srun) {
+        assert_eq!(task(terminal, "-m", &variables), launch, "{variables}");
+    }
+    for variables in shells_of_srun(2) {
+        assert_eq!(task(terminal, "+m", &variables), "task", "{variables}");
+        assert_eq!(task(detached, "+m", &variables), "task", "{variables}");
+    }
+}
+
+#[test]
+fn a_batch_script_submitted_from_a_step_is_not_launched() {
+    for variables in shells_of_srun(4) {
+        let mut job = command(&format!("env {variables} setsid --wait sh -c"));
+        job.args(["SLURM_TASK_PID=$$ \"$@\"; exit", "/spool/job00008/slurm_script", "taskset"]);
+        assert_eq!(Outcome::of(job.args(command("probe").get_args())).images(), "0:a 0:b", "{variables}");
+    }
+}
+
+#[test]
+fn intels_and_crays_launchers_get_their_own_options() {
+    let with = |version: &str, flags: &str| {
+        let mut job = command(&format!("parweave run --launcher tests/probing/srun {flags} solver"));
+        Outcome::of(job.env("LAUNCHER_VERSION", version))
+    };
+    let intel = "Intel(R) MPI Library for Linux* OS, Version 2021.19";
+    let expected = "threads=auto pin=off -n 4 -genvall -ppn 1 -hosts x,x,y,z solver\n";
+    assert_eq!(with(intel, "--nodes 4 --hosts x,y,z").stdout, expected);
+    let pals = "mpiexec version 1.8.0";
+    let expected = "threads=auto -n 3 --cpu-bind none --envall --no-transfer --hosts x,y --ppn 2 solver\n";
+    assert_eq!(with(pals, "--nodes 3 --hosts x,y").stdout, expected);
+    with(pals, "--nodes 4 --hosts x,y,z").assert_refused(&["4 nodes among 3 hosts"]);
+}
+
 #[test]
 fn under_a_launcher_the_node_count_must_not_contradict_it() {
     run("env PMI_SIZE=2 parweave run --nodes 3 true").assert_refused(&["3 nodes", "started 2"]);
@@ -120,6 +174,44 @@ mod several_nodes {
         let outcome = Outcome::of(job.args(["two words", "", "$HOME;*'", "--nodes"]));
         assert_eq!(outcome.stdout, "[two words][][$HOME;*'][--nodes]\n".repeat(2));
         run("parweave run --nodes 2 echo a : echo b").assert_refused(&["\":\""]);
+    }
+
+    #[test]
+    fn nodes_start_from_the_shell_of_srun() {
+        for variables in shells_of_srun(1) {
+            assert_eq!(run(&format!("env {variables} parweave run --nodes 2 probe")).images(), "0:a 1:b");
+            // One node that starts MPI must not look for the step's server.
+            let line =
+                format!("env {variables} SLURM_JOBID=7 SLURM_NODELIST=x PMI_FD=99 parweave run --flat probe");
+            assert_eq!(run(&line).images(), "0:a 0:b");
+        }
+    }
+
+    #[test]
+    fn a_job_on_one_host_needs_no_ssh() {
+        let path = tempfile::tempdir().unwrap();
+        let directories = Vec::from_iter(std::env::split_paths(&std::env::var_os("PATH").unwrap()));
+        for program in directories.iter().flat_map(std::fs::read_dir).flatten().flatten() {
+            if !["ssh", "rsh"].map(Into::into).contains(&program.file_name()) {
+                _ = std::os::unix::fs::symlink(program.path(), path.path().join(program.file_name()));
+            }
+        }
+        for (flags, images) in
+            [("--nodes 2", "0:a 1:b"), ("--nodes 2 --hosts localhost", "0:a 1:b"), ("--flat", "0:a 0:b")]
+        {
+            let mut job = command(&format!("parweave run {flags} probe"));
+            assert_eq!(Outcome::of(job.env("PATH", path.path())).images(), images, "{flags}");
+        }
+    }
+
+    #[test]
+    fn a_program_that_has_loaded_another_mpi_is_refused() {
+        let library = concat!(env!("CARGO_TARGET_TMPDIR"), "/other_mpi.so");
+        let built = Outcome::of(command("cc -shared -fPIC tests/probing/other_mpi.c -o").arg(library));
+        assert_eq!(built.status, Some(0), "{built:#?}");
+        let with = |line| Outcome::of(command(line).env("LD_PRELOAD", library));
+        with("env PMI_SIZE=2 probe").assert_refused(&["was built with", "has loaded Open MPI 99", library]);
+        assert_eq!(with("probe").images(), "0:a 0:b");
     }
 
     #[test]

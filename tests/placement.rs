@@ -150,10 +150,47 @@ mod launched {
     }
 
     #[test]
+    fn a_mapping_to_hosts_chooses_no_binding() {
+        if !probing::is_mpich() {
+            for mapping in ["--map-by node", "--map-by ppr:1:node", "-N 1"] {
+                let outcome = with_threads("2", &format!("mpirun -n 1 {mapping} probe"));
+                assert_eq!(outcome.images(), "0:a 0:b", "{mapping}");
+            }
+            assert_eq!(with_threads("2", "mpirun -n 1 --map-by core probe").images(), "0:a 0:a");
+        }
+    }
+
+    /// Shows Open MPI and the job a host whose every CPU is a package.
+    #[cfg(feature = "hwloc")]
+    #[test]
+    fn a_node_bound_to_a_package_does_not_silently_leave_its_host_idle() {
+        if probing::is_mpich() {
+            return;
+        }
+        let first_node = |options: &str| {
+            // The script gives its hosts CPUs 0 and 1, and alpha is given both.
+            let mut job = command("as-root scripts/two-hosts env HWLOC_THISSYSTEM=1");
+            let line = format!("taskset -c 0,1 mpirun --host alpha:1,beta:2 -n 3 {options} probe");
+            job.arg("HWLOC_SYNTHETIC=package:2 numa:1 l3:1 core:1 pu:1")
+                .args(command(&line).get_args().skip(2));
+            let outcome = Outcome::of(&mut job);
+            (outcome.images().matches("0:").count(), outcome.stderr)
+        };
+        let (images, notes) = first_node("");
+        if parweave::mpi_library().unwrap().starts_with("Open MPI v4") {
+            assert_eq!((images, notes.matches("instead (CPU 0-1)").count()), (2, 1), "{notes}");
+        } else {
+            assert_eq!((images, notes.contains("its images stay there")), (1, true), "{notes}");
+        }
+        assert_eq!(first_node("--bind-to numa:overload-allowed").0, 1);
+    }
+
+    #[test]
     fn a_binding_that_somebody_chose_is_kept() {
         for (line, images) in [
             ("taskset -c {b} mpirun -n 1 probe", "0:b 0:b"),
             ("mpirun -n 1 taskset -c {b} probe", "0:b 0:b"),
+            ("mpirun -n 2 taskset -c {a} probe", "0:a 0:a 1:a 1:a"),
             ("mpirun -n 1 --bind-to none taskset -c {a} probe", "0:a 0:a"),
         ] {
             assert_eq!(with_threads("2", line).images(), images, "{line}");
@@ -174,7 +211,7 @@ mod launched {
 }
 
 #[test]
-fn the_wrapper_reads_slurms_runs_of_tasks() {
+fn the_wrapper_reads_each_launchers_local_rank() {
     let mask = |variables: &str| {
         let line = format!("env {variables} scripts/pin-node grep Cpus_allowed_list /proc/self/status");
         run(&line).stdout.split_whitespace().last().unwrap().to_owned()
@@ -183,6 +220,15 @@ fn the_wrapper_reads_slurms_runs_of_tasks() {
     assert_eq!(mask(second_of_two), CPUS[1].to_string());
     let second_of_five = "SLURM_STEP_TASKS_PER_NODE=5(x3),2 SLURM_NODEID=2 SLURM_LOCALID=1";
     assert_eq!(mask(second_of_five), CPUS[0].to_string());
+    for second_of_two in [
+        "PALS_LOCAL_RANKID=1 PALS_LOCAL_SIZE=2",
+        "PALS_LOCAL_RANKID=1 PMI_LOCAL_SIZE=2",
+        "PMI_LOCAL_RANK=1 PMI_LOCAL_SIZE=2",
+    ] {
+        assert_eq!(mask(second_of_two), CPUS[1].to_string(), "{second_of_two}");
+    }
+    run("env PALS_LOCAL_RANKID=1 scripts/pin-node true").assert_refused(&["PALS_LOCAL_SIZE"]);
+    run("env PMIX_RANK=1 scripts/pin-node true").assert_refused(&["does not say"]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Runs command lines that start the `probe` example, and reads what its images print.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
@@ -24,7 +24,7 @@ pub fn command(line: &str) -> Command {
             "probe" | "sum" | "heat" | "cg" | "sort" | "bfs" => {
                 command.arg(parweave.with_file_name("examples").join(word))
             }
-            "mpirun" => command.arg(if is_mpich() { "mpirun.mpich" } else { "mpirun.openmpi" }),
+            "mpirun" => command.arg(mpirun()),
             "as-root" if rustix::process::geteuid().is_root() => &mut command,
             "as-root" => command.args(["unshare", "--map-root-user"]),
             word => command.arg(word.replace("{a}", &a).replace("{b}", &b)),
@@ -45,6 +45,17 @@ pub fn command(line: &str) -> Command {
     ]);
     command.stdin(Stdio::null());
     command
+}
+
+/// An MPI other than the system's is chosen by the path of its `mpicc`.
+fn mpirun() -> PathBuf {
+    match std::env::var_os("MPICC").map(PathBuf::from) {
+        Some(mpicc) if mpicc.is_absolute() && !mpicc.starts_with("/usr/bin") => {
+            mpicc.with_file_name("mpirun")
+        }
+        _ if is_mpich() => "mpirun.mpich".into(),
+        _ => "mpirun.openmpi".into(),
+    }
 }
 
 pub fn is_mpich() -> bool {
