@@ -3,9 +3,15 @@
 use super::declared::SETTINGS;
 
 const PREFIX: &str = "PARWEAVE_";
-/// What the `parweave` command reads, besides the settings.
-const OF_THE_COMMAND: [&str; 5] =
-    ["PARWEAVE_LAUNCHER", "PARWEAVE_CC", "PARWEAVE_CXX", "PARWEAVE_IN_CC", "PARWEAVE_BENCH_PROGRESS"];
+/// What the `parweave` command and the build read, besides the settings.
+const OTHERS: [&str; 6] = [
+    "PARWEAVE_LAUNCHER",
+    "PARWEAVE_CC",
+    "PARWEAVE_CXX",
+    "PARWEAVE_IN_CC",
+    "PARWEAVE_ANY_MPI",
+    "PARWEAVE_BENCH_PROGRESS",
+];
 /// How alike two names must be, from 0 to 1, for one to be offered for the other.
 const ALIKE: f64 = 0.75;
 
@@ -15,7 +21,7 @@ pub(crate) fn misspelt_variables() -> Vec<String> {
 }
 
 fn note_on(name: &str) -> Option<String> {
-    let known = || SETTINGS.iter().map(|setting| setting.variable).chain(OF_THE_COMMAND);
+    let known = || SETTINGS.iter().map(|setting| setting.variable).chain(OTHERS);
     let tidy = name.to_uppercase().replace('-', "_");
     let (prefix, typed) = tidy.split_once('_')?;
     if known().any(|known| known == name) || strsim::damerau_levenshtein(prefix, "PARWEAVE") > 1 {

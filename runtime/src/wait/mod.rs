@@ -4,6 +4,7 @@ mod bells;
 mod panics;
 mod poison;
 mod stopwatch;
+mod yielding;
 
 pub(crate) use bells::{Bells, Sleeper};
 pub(crate) use panics::{Crew, FRESH_PANIC, Panic, Stack, is_image, stray_panic, unwinding_cause};
@@ -11,11 +12,10 @@ pub(crate) use poison::Poison;
 pub(crate) use stopwatch::time_waited;
 
 use crate::error::Error;
-use crate::sync::yield_now;
 use std::cell::Cell;
 use std::fmt::Display;
 use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// Attempts before the first yield, when each image has a core: about 10 µs.
 const SPINS: u32 = 500;
@@ -25,12 +25,10 @@ const EAGER_SPINS: u32 = 100;
 const YIELDS_PER_NODE: usize = 40_000;
 /// One yield in so many also moves other images' work along.
 const ASSIST_PERIOD: u32 = 32;
-/// A yield took 0.5 µs when nothing else could run, and 4 µs or more when something did.
-const LONE_YIELD: Duration = Duration::from_nanos(2500);
+/// How long a call that must not block sleeps in place of a costly yield.
+const SHORTEST_SLEEP: Duration = Duration::from_micros(10);
 
 thread_local! {
-    /// Whether this thread's last yield let another thread run, so that spinning would hold one up.
-    static SHARES_CORE: Cell<bool> = const { Cell::new(false) };
     static AWAITS_NETWORK: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -128,7 +126,7 @@ impl Waiters {
             self.poison.check();
             failures += 1;
             let pause = self.are_timed.then(stopwatch::start_pause);
-            if failures <= self.spins && !SHARES_CORE.get() {
+            if failures <= self.spins && !yielding::shares_core() {
                 progress(Effort::Glance);
                 if failures > EAGER_SPINS {
                     std::hint::spin_loop();
@@ -150,11 +148,14 @@ impl Waiters {
         nap: &mut Option<bells::Nap<'a>>,
     ) -> Effort {
         *failures = (*failures).max(self.spins + 1);
+        if *failures == self.spins + 1 {
+            yielding::begin_wait();
+        }
         let yields = *failures - self.spins;
-        if yields <= self.yields {
+        if yields <= self.yields && nap.is_none() && !yielding::abstains() {
             let assists = yields.is_multiple_of(ASSIST_PERIOD);
             if assists || !(AWAITS_NETWORK.take() && self.has_host_alone) {
-                self.give_way();
+                yielding::give_way(self.crowded);
             }
             return if assists { Effort::Assist } else { Effort::Glance };
         }
@@ -176,17 +177,15 @@ impl Waiters {
         FAILURES.set(FAILURES.get().wrapping_add(1));
         let period = if self.crowded { ASSIST_PERIOD } else { SPINS };
         let assists = FAILURES.get().is_multiple_of(period);
-        if assists || self.crowded || SHARES_CORE.get() {
-            self.give_way();
+        if assists || self.crowded || yielding::shares_core() {
+            yielding::begin_wait();
+            if yielding::abstains() {
+                std::thread::sleep(SHORTEST_SLEEP)
+            } else {
+                yielding::give_way(self.crowded)
+            }
         }
         if assists { Effort::Assist } else { Effort::Glance }
-    }
-
-    fn give_way(&self) {
-        // Users' own threads and other programs may crowd a core that the placement thought free.
-        let start = (!self.crowded).then(Instant::now);
-        yield_now();
-        SHARES_CORE.set(start.is_some_and(|start| start.elapsed() > LONE_YIELD));
     }
 
     /// Fails the job if the result is dropped: for work that must not be left half done.
