@@ -1,8 +1,10 @@
-//! What the kernel knows of this process's threads.
+//! What the kernel knows of this process's threads, and of their CPUs.
 #![allow(unsafe_code)]
 
 use procfs::process::{Process, Syscall, Task};
+use procfs::{CpuTime, CurrentSI, KernelStats};
 use rustix::thread::Pid;
+use std::collections::BTreeSet;
 use std::io;
 use std::time::Duration;
 
@@ -54,6 +56,13 @@ pub(super) fn cpu_time(thread: Option<Pid>) -> Duration {
     // SAFETY: it writes one `timespec`, or nothing.
     unsafe { libc::clock_gettime(clock, &raw mut time) };
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+/// How long these CPUs have run any thread, in all. Zero if the kernel does not say.
+pub(super) fn busy_time(cpus: &BTreeSet<usize>) -> Duration {
+    let times = KernelStats::current().map_or(Vec::new(), |stats| stats.cpu_time);
+    let busy = |time: &CpuTime| time.user_duration() + time.nice_duration() + time.system_duration();
+    cpus.iter().filter_map(|&cpu| times.get(cpu)).map(busy).sum()
 }
 
 /// The CPU that the calling thread is on, and its NUMA domain.

@@ -7,6 +7,7 @@ mod handover;
 mod inquiry;
 mod kernel;
 mod report;
+mod rivals;
 mod startup;
 mod stillness;
 mod supervisor;
@@ -29,6 +30,7 @@ use crate::sync::Mutex;
 use crate::team::{Memberships, Parties, Registry};
 use crate::wait::{Crew, Poison, Waiters};
 use ending::Ending;
+use rivals::Rivals;
 use rustix::thread::{Pid, gettid};
 use std::convert::Infallible;
 use std::fmt::Display;
@@ -198,8 +200,14 @@ impl Job {
             });
             started.unwrap_or_else(|error| runtime.waiters.poison.record(error));
             let stillness = Stillness::new(runtime, &job.crews, helper.ok().flatten(), start);
-            Supervisor::new(runtime, &job.registry, stillness, job.config.stall_timeout)
-                .watch(&job.running, &mut ending);
+            Supervisor::new(
+                runtime,
+                &job.registry,
+                stillness,
+                Rivals::new(&job.plan),
+                job.config.stall_timeout,
+            )
+            .watch(&job.running, &mut ending);
             ending.wind_up(&job.running);
             job.helper_stops.store(true, Release);
             runtime.waiters.bells.relief.get().inspect(|helper| helper.unpark());

@@ -7,6 +7,7 @@ use super::census::Waves;
 use super::ending::Ending;
 use super::inquiry::Inquiry;
 use super::report::Report;
+use super::rivals::Rivals;
 use super::stillness::Stillness;
 use crate::error::{Error, ErrorKind, say};
 use crate::network::{Census, Notice, Question, Rest};
@@ -30,6 +31,7 @@ pub(super) struct Supervisor<'a> {
     runtime: &'a Runtime,
     registry: &'a Registry,
     stillness: Stillness<'a>,
+    rivals: Rivals,
     stall_timeout: Option<Duration>,
     waves: Waves,
     patrols: u64,
@@ -43,6 +45,7 @@ impl<'a> Supervisor<'a> {
         runtime: &'a Runtime,
         registry: &'a Registry,
         stillness: Stillness<'a>,
+        rivals: Rivals,
         stall_timeout: Option<Duration>,
     ) -> Self {
         let waves = Waves::default();
@@ -50,6 +53,7 @@ impl<'a> Supervisor<'a> {
             runtime,
             registry,
             stillness,
+            rivals,
             stall_timeout,
             waves,
             patrols: 0,
@@ -83,6 +87,9 @@ impl<'a> Supervisor<'a> {
         }
         if let Some((team, call)) = self.find_disagreement() {
             return self.tell_first_node(Notice::Disagreement { team, call });
+        }
+        if let Some(has_rivals) = runtime.waiters.crowded.then(|| self.rivals.look()).flatten() {
+            runtime.waiters.note_rivals(has_rivals);
         }
         self.patrols += 1;
         network

@@ -14,6 +14,7 @@ pub(crate) use stopwatch::time_waited;
 use crate::error::Error;
 use std::cell::Cell;
 use std::fmt::Display;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::Poll;
 use std::time::Duration;
 
@@ -70,6 +71,8 @@ pub(crate) struct Waiters {
     has_host_alone: bool,
     /// Whether waits count towards [`time_waited`].
     pub are_timed: bool,
+    /// Whether a yield that takes long was lost to other work, rather than given to another image.
+    times_yields: AtomicBool,
     spins: u32,
     yields: u32,
 }
@@ -87,6 +90,7 @@ impl Waiters {
             crowded,
             has_host_alone,
             are_timed: false,
+            times_yields: AtomicBool::new(!crowded),
             spins,
             yields: yields as u32,
         }
@@ -155,7 +159,7 @@ impl Waiters {
         if yields <= self.yields && nap.is_none() && !yielding::abstains() {
             let assists = yields.is_multiple_of(ASSIST_PERIOD);
             if assists || !(AWAITS_NETWORK.take() && self.has_host_alone) {
-                yielding::give_way(self.crowded);
+                yielding::give_way(self.times_yields.load(Relaxed));
             }
             return if assists { Effort::Assist } else { Effort::Glance };
         }
@@ -182,10 +186,18 @@ impl Waiters {
             if yielding::abstains() {
                 std::thread::sleep(SHORTEST_SLEEP)
             } else {
-                yielding::give_way(self.crowded)
+                yielding::give_way(self.times_yields.load(Relaxed))
             }
         }
         if assists { Effort::Assist } else { Effort::Glance }
+    }
+
+    /// Says whether other processes use the CPUs of this node, which is crowded.
+    pub fn note_rivals(&self, has_rivals: bool) {
+        // Writes only a change, so that waiters keep the line.
+        if self.times_yields.load(Relaxed) != has_rivals {
+            self.times_yields.store(has_rivals, Relaxed);
+        }
     }
 
     /// Fails the job if the result is dropped: for work that must not be left half done.

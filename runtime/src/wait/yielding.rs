@@ -14,8 +14,6 @@ use std::time::{Duration, Instant};
 const LONE_YIELD: Duration = Duration::from_nanos(2500);
 /// Linux's time slices are 0.7 ms or longer.
 const COSTLY_YIELD: Duration = Duration::from_micros(500);
-/// Where images share cores, yields are their main work, and the clock would add 3% to each.
-const CROWDED_YIELDS_PER_TIMING: u32 = 8;
 /// So many waits with no costly yield show that the core is free again.
 const CALM_WAITS: u32 = 64;
 /// A thread abstains for no more waits than this, and no longer. It then risks one slice to find out.
@@ -25,7 +23,6 @@ const LONGEST_ABSTENTION: Duration = Duration::from_millis(250);
 struct Record {
     /// Whether the last yield let another thread run, so that spinning would hold that up.
     shares_core: Cell<bool>,
-    yields: Cell<u32>,
     /// The waits of the latest abstention, and how many have begun since its start.
     penalty: Cell<u32>,
     waits: Cell<u32>,
@@ -36,7 +33,6 @@ thread_local! {
     static RECORD: Record = const {
         Record {
             shares_core: Cell::new(false),
-            yields: Cell::new(0),
             penalty: Cell::new(0),
             waits: Cell::new(0),
             ends: Cell::new(None),
@@ -59,16 +55,11 @@ pub(super) fn abstains() -> bool {
     RECORD.with(|record| record.ends.get().is_some())
 }
 
-pub(super) fn give_way(is_crowded: bool) {
-    RECORD.with(|record| {
-        record.yields.update(|yields| yields.wrapping_add(1));
-        let is_timed = !is_crowded
-            || record.penalty.get() != 0
-            || record.yields.get().is_multiple_of(CROWDED_YIELDS_PER_TIMING);
-        let start = is_timed.then(Instant::now);
-        yield_now();
-        start.into_iter().for_each(|start| record.note_yield(start, start.elapsed()));
-    });
+/// Yields, and if it `is_timed`, learns from that.
+pub(super) fn give_way(is_timed: bool) {
+    let start = is_timed.then(Instant::now);
+    yield_now();
+    start.into_iter().for_each(|start| RECORD.with(|record| record.note_yield(start, start.elapsed())));
 }
 
 impl Record {
