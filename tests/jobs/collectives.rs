@@ -20,21 +20,25 @@ fn one_node_agrees_with_the_model() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "mpi"), ignore = "needs MPI")]
 fn several_nodes_agree_with_the_model() {
     succeeds(&["2x1", "2x2", "3x2", "5x1"], |image| agree_with_the_model(image));
 }
 
 #[test]
+#[cfg_attr(not(feature = "mpi"), ignore = "needs MPI")]
 fn many_and_uneven_nodes_agree_with_the_model() {
     succeeds(&["8x2", "3x3,1,10", "6x1,2,1,1,3,1"], |image| agree_with_the_model(image));
 }
 
 #[test]
+#[cfg_attr(not(feature = "mpi"), ignore = "needs MPI")]
 fn two_hosts_agree_with_the_model() {
     succeeds(&["2x3 two-hosts", "4x1 two-hosts"], |image| agree_with_the_model(image));
 }
 
 #[test]
+#[cfg_attr(not(feature = "mpi"), ignore = "needs MPI")]
 fn flat_jobs_agree_with_the_model() {
     succeeds(&["1x3 flat", "2x2 flat"], |image| agree_with_the_model(image));
 }
@@ -52,6 +56,7 @@ fn the_node_team_and_the_world_interleave() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "mpi"), ignore = "needs MPI")]
 fn long_values_cross_many_nodes_in_segments() {
     succeeds(&["5x1", "8x1", "6x2"], |image| {
         let (world, size) = (image.world(), image.size() as u32);
@@ -117,6 +122,7 @@ fn float_sums_have_the_same_bits_on_every_image_and_run() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "mpi"), ignore = "needs MPI")]
 fn network_messages_do_not_grow_with_threads_per_node() {
     let outcomes = succeeds(&["4x1", "4x2", "4x5", "4x2 flat"], |image| {
         let (world, size) = (image.world(), image.size());

@@ -58,6 +58,7 @@ fn different_roots_are_found_even_if_nobody_receives() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "mpi"), ignore = "needs MPI")]
 fn different_roots_of_a_long_broadcast_are_found() {
     fails(&["2x1", "3x1"], &["disagree", "x u8, root 0)", "x u8, root 1)"], |image| {
         let _handle = image.world().handle();
@@ -154,7 +155,11 @@ fn a_deadlock_is_explained() {
         image.world().send(&long, other, 0);
         image.world().receive(&mut long, other, 0).unwrap();
     });
-    // One node's long letter is never taken.
+}
+
+#[test]
+#[cfg_attr(not(feature = "mpi"), ignore = "needs MPI")]
+fn a_long_letter_that_is_never_taken_is_a_deadlock() {
     fails(&["2x1"], &["deadlock", "image 0: broadcast", "image 1: receive"], |image| match image.rank() {
         0 => image.world().broadcast_in_place(&mut vec![0u8; 4 << 20], 0),
         _ => _ = image.world().receive(&mut [0], None, None),
@@ -175,6 +180,7 @@ fn an_image_that_returns_while_others_wait_for_its_message_is_named() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "mpi"), ignore = "needs MPI")]
 fn a_fault_is_reported_although_the_first_node_is_not_in_it() {
     fails(&["3x1"], &["disagree", "image 1: broadcast", "image 2: broadcast"], |image| {
         if let Some(team) = image.world().filter(image.rank() > 0) {
@@ -213,6 +219,7 @@ fn a_stall_timeout_ends_a_stuck_job() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "mpi"), ignore = "needs MPI")]
 fn each_stuck_node_reports_once_after_a_minute_and_the_job_goes_on() {
     for job in succeeds(&["3x1,2,1"], |image| {
         if image.rank() == 0 {

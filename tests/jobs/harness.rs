@@ -40,11 +40,8 @@ pub fn launch<F: FnOnce() -> Result<(), parweave::Error>>(
         )),
         Ok(_) => Vec::new(),
         Err(_) => {
-            let library = parweave::mpi_library();
-            let mut chosen = layouts.to_vec();
-            if library.is_none() {
-                chosen.retain(|layout| is_one_plain_node(layout));
-            } else if library.is_some_and(|library| library.contains("MPICH")) {
+            let mut chosen = Vec::from_iter(layouts.iter().copied().filter(|layout| can_run(layout)));
+            if parweave::mpi_library().is_some_and(|library| library.contains("MPICH")) {
                 // Those never start MPI, so a second library would only repeat them.
                 chosen.retain(|layout| !is_one_plain_node(layout));
                 chosen.extend(layouts.first().filter(|_| chosen.is_empty()));
@@ -56,6 +53,10 @@ pub fn launch<F: FnOnce() -> Result<(), parweave::Error>>(
             chosen.into_iter().map(|layout| start(test, layout, &line)).collect()
         }
     }
+}
+
+pub fn can_run(layout: &str) -> bool {
+    cfg!(feature = "mpi") || is_one_plain_node(layout)
 }
 
 fn is_one_plain_node(layout: &str) -> bool {

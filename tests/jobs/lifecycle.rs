@@ -12,6 +12,7 @@ fn is_first_node() -> bool {
 }
 
 #[test]
+#[cfg_attr(not(feature = "mpi"), ignore = "needs MPI")]
 fn ranks_are_dense_node_by_node() {
     succeeds(&["3x2,1,3"], |image| {
         let mut nodes = [0; 6];
@@ -43,6 +44,7 @@ fn several_worlds_run_at_once_without_mpi() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "mpi"), ignore = "needs MPI")]
 fn a_launched_program_may_run_one_job_after_another() {
     let main =
         || (0..3).try_for_each(|_| parweave::run(|image| assert_eq!(sum_of_ranks(image), 6)).map(drop));
@@ -80,6 +82,7 @@ fn an_mpi_without_threads_is_refused() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "mpi"), ignore = "needs MPI")]
 fn nodes_with_different_settings_are_refused() {
     let main = || Config::from_env()?.flat(is_first_node()).run(|_| ()).map(drop);
     for job in launch(test_of(&main), &["2x1"], main) {
@@ -111,6 +114,7 @@ fn an_idle_image_takes_little_memory() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "mpi"), ignore = "needs MPI")]
 fn nodes_with_different_builds_are_refused() {
     let main = || {
         if is_first_node() {

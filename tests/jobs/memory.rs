@@ -224,6 +224,7 @@ fn accesses_complete_while_their_target_computes() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "mpi"), ignore = "needs MPI")]
 fn updates_are_packed_and_bounded() {
     succeeds(&["2x1"], |image| {
         let mut array = image.world().allocate::<u64>(1).unwrap();

@@ -273,6 +273,7 @@ fn a_flood_is_bounded_and_does_not_hide_the_wanted_message() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "mpi"), ignore = "needs MPI")]
 fn short_messages_that_follow_closely_share_a_network_message() {
     succeeds(&["2x1"], |image| {
         let before = image.network_messages();

@@ -1,4 +1,4 @@
-use crate::harness::{fails, outcomes, succeeds};
+use crate::harness::{can_run, fails, outcomes, succeeds};
 use parweave::{Handlers, Image, Sum};
 use serde_json::Value;
 use std::time::Duration;
@@ -65,7 +65,7 @@ fn a_profile_counts_each_line_and_finds_the_slow_image() {
 #[test]
 fn a_trace_has_a_track_for_each_image() {
     let path = std::env::temp_dir().join(format!("Trace-{}.JSON", std::process::id()));
-    for layout in ["1x3", "2x1,2"] {
+    for layout in ["1x3", "2x1,2"].into_iter().filter(|layout| can_run(layout)) {
         for _ in succeeds(&[&format!("{layout} trace={}", path.display())], |image| program(image)) {
             let trace: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
             let named = |name: &str| {
@@ -93,7 +93,7 @@ fn a_job_that_fails_has_its_profile_and_its_trace() {
     let path = std::env::temp_dir().join(format!("failed-{}.json", std::process::id()));
     let layouts =
         ["1x3", "2x1,2", "2x2,1"].map(|layout| format!("{layout} profile trace={}", path.display()));
-    let layouts = layouts.iter().filter(|layout| cfg!(feature = "mpi") || layout.starts_with('1'));
+    let layouts = layouts.iter().filter(|layout| can_run(layout));
     for (layout, fault) in
         layouts.flat_map(|layout| ["deadlock", "panic", "abort"].map(|fault| (layout, fault)))
     {

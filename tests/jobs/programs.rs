@@ -3,7 +3,7 @@
 //! `SOAK_SECONDS` makes each test go on that long, with fresh seeds and layouts. A failure names its
 //! layout with its seed, and `SOAK_LAYOUT` runs that one again.
 
-use crate::harness::{outcomes, succeeds};
+use crate::harness::{can_run, outcomes, succeeds};
 use crate::model::{Model, random_team};
 use fastrand::Rng;
 use parweave::{BarrierId, Handlers, Image, Request, Sum, Team};
@@ -187,6 +187,9 @@ impl<'a> Program<'a> {
 /// Calls `run` with each layout and its seed: the `usual` ones, unless the variables ask for others.
 fn for_each_layout(usual: &[&str], mut run: impl FnMut(&str, u64)) {
     let mut run = |layout: &str| {
+        if !can_run(layout) {
+            return;
+        }
         println!("{layout}");
         run(&format!("{layout} stall-timeout=30s"), layout.rsplit_once('=').unwrap().1.parse().unwrap());
     };

@@ -24,6 +24,7 @@ fn a_node_may_have_1024_images() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "mpi"), ignore = "needs MPI")]
 fn sixteen_nodes_may_have_sixteen_images_each() {
     succeeds(&["16x16"], |image| collectives_agree_with_the_model(image));
 }

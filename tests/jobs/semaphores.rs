@@ -68,6 +68,7 @@ fn a_signal_is_never_seen_before_its_data() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "mpi"), ignore = "needs MPI")]
 fn a_short_signalling_put_is_one_message_and_needs_no_help_from_its_target() {
     succeeds(&["2x1 two-hosts"], |image| {
         let ((semaphore, ids), name) = (everyones(image, SemaphoreKind::Boolean), shared_name(image));

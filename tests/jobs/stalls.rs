@@ -72,8 +72,8 @@ fn an_image_that_computes_is_never_reported() {
     succeeds(LAYOUTS, |_| sleep(Duration::from_millis(1200)));
 }
 
-#[cfg(feature = "mpi")]
 #[test]
+#[cfg_attr(not(feature = "mpi"), ignore = "needs MPI")]
 fn a_stall_timeout_ends_a_job_in_which_a_node_is_frozen() {
     use rustix::process::{Signal, getpid, kill_process};
     fails(&["2x1 stall-timeout=500ms"], &["some node has not answered", "image 0: barrier"], |image| {

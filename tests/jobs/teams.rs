@@ -33,6 +33,7 @@ fn random_teams_in_one_node_agree_with_the_model() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "mpi"), ignore = "needs MPI")]
 fn random_teams_across_nodes_agree_with_the_model() {
     succeeds(&["2x4", "3x1,12,2", "6x2", "2x2 flat"], |image| random_teams_agree_with_the_model(image));
 }
