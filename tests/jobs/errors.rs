@@ -1,6 +1,6 @@
 //! A program's own errors, and outcomes that it does not take.
 
-use crate::harness::{Outcome, fails, outcomes, succeeds, tried};
+use crate::harness::{Outcome, fails, launch, outcomes, succeeds, test_of, tried};
 use parweave::{BarrierId, Config, ErrorKind, Handlers, Image, Request, Sum};
 use std::time::Duration;
 
@@ -83,6 +83,55 @@ fn an_error_gets_past_scopes() {
 }
 
 #[test]
+fn an_error_gets_past_a_wait_that_is_no_proven_deadlock() {
+    assert_own_error(tried(LAYOUTS, |image| {
+        image.serve(&mut (), Handlers::new(), |active| check(image).map(|()| active.block_until(|()| false)))
+    }));
+    assert_own_error(tried(LAYOUTS, |image| {
+        let (handle, mut halo) = (image.world().handle(), [0]);
+        image.scope(|scope| {
+            handle.start(scope).receive(&mut halo, None, 0);
+            check(image)
+        })
+    }));
+}
+
+#[test]
+fn an_error_that_waits_for_a_busy_image_is_pointed_out() {
+    for job in tried(&["1x3", "2x1,2"], |image| {
+        let mut halo = [0];
+        image.scope(|scope| {
+            match image.rank() {
+                2 => _ = image.world().start(scope).receive(&mut halo, 0, 0),
+                0 => {
+                    std::thread::sleep(Duration::from_secs(7));
+                    image.world().send(&[1], 2, 0);
+                }
+                _ => {}
+            }
+            check(image)
+        })
+    }) {
+        let note = "image 2 has an `Err` to return, but first waits in receive from rank 0";
+        assert!(
+            job.stderr.matches(note).count() == 1 && job.stderr.contains("failed: bad input"),
+            "{job:#?}"
+        );
+    }
+}
+
+#[cfg(feature = "mpi")]
+#[test]
+fn an_error_ends_a_job_on_a_communicator_that_was_handed_over() {
+    use parweave::mpi::{Threading, initialize_with_threading};
+    let main = || {
+        let (universe, _) = initialize_with_threading(Threading::Multiple).unwrap();
+        Config::from_env()?.try_run_on(&universe.world(), check).map(drop)
+    };
+    assert_own_error(launch(test_of(&main), &["2x2"], main));
+}
+
+#[test]
 fn an_error_that_the_program_handles_harms_nothing() {
     for job in tried(LAYOUTS, |image| {
         let (world, mut halo) = (image.world(), [9]);
@@ -129,7 +178,7 @@ fn a_fault_with_no_error_behind_it_is_still_reported() {
 #[test]
 fn an_error_given_to_run_points_to_try_run() {
     let main = || parweave::run(|image| check(image).map(|()| image.world().barrier())).map(drop);
-    for job in crate::harness::launch(crate::harness::test_of(&main), LAYOUTS, main) {
+    for job in launch(test_of(&main), LAYOUTS, main) {
         job.assert_failure(&["image 2: return", "with an `Err` whose text `try_run` would show"]);
     }
 }
@@ -149,13 +198,10 @@ fn an_abort_ends_the_job_with_its_status() {
     }
 }
 
+type Receive<'a> = Request<'a, (Result<parweave::Status, parweave::ReceiveError>, &'a mut [f32])>;
+
 /// Image 1 starts a receive of four `f32`, which gets `sent`, and does `with` its request.
-fn receive_badly<T: parweave::Pod>(
-    image: &Image,
-    sent: &[T],
-    arrives_first: bool,
-    with: fn(Request<'_, (Result<parweave::Status, parweave::ReceiveError>, &mut [f32])>),
-) {
+fn receive_badly<T: parweave::Pod>(image: &Image, sent: &[T], arrives_first: bool, with: fn(Receive<'_>)) {
     let (world, mut halo) = (image.world(), [0f32; 4]);
     if image.rank() == 0 {
         std::thread::sleep(Duration::from_millis(if arrives_first { 0 } else { 50 }));
@@ -219,7 +265,7 @@ fn a_thread_that_cannot_start_is_an_error() {
         parweave::run(|_| ()).map(drop)
     };
     let layouts = ["1x1 stack-size=64GiB", "2x1 stack-size=64GiB"];
-    for job in crate::harness::launch(crate::harness::test_of(&main), &layouts, main) {
+    for job in launch(test_of(&main), &layouts, main) {
         let which = if job.layout.starts_with('1') { "its threads" } else { "its helper thread" };
         job.assert_failure(&[&format!("could not start {which}")]);
     }

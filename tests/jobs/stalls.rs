@@ -45,6 +45,7 @@ fn images_that_block_one_another_are_reported_once_without_a_timeout() {
             let mut alarm = std::process::Command::new("sh");
             alarm.args(["-c", "sleep 8; kill -9 $PPID"]).spawn().map(drop).unwrap();
         }
+        assert!(catch_unwind(|| panic!("handled long ago")).is_err());
         wait_under_a_lock(image);
     }) {
         job.assert_failure(&["s, and every thread is blocked", ": barrier at tests/jobs/stalls.rs", LOCKED]);
@@ -104,6 +105,17 @@ fn a_panic_in_a_task_ends_the_job_although_its_sibling_waits() {
             _ => _ = rayon::join(|| panic!("bad task"), || handle.receive(&mut [0u8], 0, 0)),
         }
     });
+    fails(&["1x2", "2x1"], WORDS, |image| {
+        let handle = image.world().handle();
+        let late_receive = || {
+            compute_for(Duration::from_millis(1200));
+            handle.receive(&mut [0u8], 0, 0)
+        };
+        match image.rank() {
+            0 => sleep(Duration::MAX),
+            _ => _ = rayon::join(|| panic!("bad task"), late_receive),
+        }
+    });
     fails(&["1x2 cores-per-image=2", "2x1 cores-per-image=2"], WORDS, |image| {
         let handle = image.world().handle();
         let late_panic = || {
@@ -147,7 +159,7 @@ fn a_panic_that_is_caught_does_not_make_a_long_wait_fatal() {
                 receive();
             }
             _ => {
-                assert!(catch_unwind(|| panic!("handled")).is_err());
+                assert!(catch_unwind(|| rayon::join(|| panic!("handled"), || ())).is_err());
                 rayon::join(receive, || ());
             }
         }
@@ -160,6 +172,8 @@ fn a_panic_that_is_caught_does_not_make_a_long_wait_fatal() {
 fn block_until_sees_what_any_thread_or_the_clock_brings_about() {
     static IS_SET: [AtomicBool; 2] = [const { AtomicBool::new(false) }; 2];
     succeeds(&["1x2", "2x1"], |image| {
+        let mut deadline = Instant::now() + Duration::from_millis(700);
+        image.serve(&mut deadline, Handlers::new(), |active| active.block_until(|end| Instant::now() > *end));
         image.serve(&mut (), Handlers::new(), |active| {
             let set_later = |index: usize| {
                 std::thread::spawn(move || {
@@ -169,21 +183,15 @@ fn block_until_sees_what_any_thread_or_the_clock_brings_about() {
             };
             set_later(0);
             active.block_until(|()| IS_SET[0].load(Relaxed));
-            let handle = active.handle();
+            let _handle = active.handle();
             set_later(1);
             active.block_until(|()| IS_SET[1].load(Relaxed));
-            drop(handle);
-            let began = Instant::now();
-            active.block_until(|()| began.elapsed() > Duration::from_millis(700));
         });
     });
 }
 
 #[test]
 fn images_that_block_until_nothing_are_found_out() {
-    fails(&["1x2", "2x1"], &["deadlock", "images 0-1: block_until at tests/jobs/stalls.rs"], |image| {
-        image.serve(&mut (), Handlers::new(), |active| active.block_until(|()| false));
-    });
     fails(
         &["1x8 stall-timeout=1s", "2x4 stall-timeout=1s"],
         &["nothing has moved", "0-7: block_until"],

@@ -17,7 +17,6 @@ use crate::network::Fare;
 use crate::progress::{AWAITS_ROOM, Actor, Handle, Service, Uncounted, as_handler};
 use crate::span::Source;
 use crate::sync::Mutex;
-use crate::wait::Awaits;
 use bytemuck::Pod;
 use handlers::Types;
 use std::fmt;
@@ -226,10 +225,8 @@ impl<'a, S: Send> Active<'a, S> {
         const BRISK_ATTEMPTS: u32 = 64;
         let (actor, site) = (self.port.actor, Line::caller());
         let (mut seen, mut attempts, _observation) = (None, 0u32, actor.observe("block_until", 0));
-        // One that has captured something may have a deadline.
-        let awaits = if size_of_val(&condition) == 0 { Awaits::Thread } else { Awaits::Anything };
         actor.flush();
-        actor.watch(awaits, &format_args!("block_until at {site}"), || {
+        actor.watch(&format_args!("block_until at {site}"), || {
             if seen.is_some() {
                 actor.poll_messages();
             }

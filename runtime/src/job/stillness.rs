@@ -7,7 +7,7 @@ use super::kernel::{self, Doing, cpu_time};
 use crate::network::{Census, Counts, Network, Rest};
 use crate::progress::Runtime;
 use crate::sync::Mutex;
-use crate::wait::{Awaits, Crew, FRESH_PANIC, Panic, Sleeper, Stack, stray_panic};
+use crate::wait::{Awaits, Crew, Panic, Sleeper, Stack, stray_panic};
 use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::thread::{Pid, gettid};
 use std::sync::{Arc, LazyLock};
@@ -20,9 +20,11 @@ const CPU_NOISE_PARTS: u32 = 1000;
 /// A node that has moved within this time is busy.
 const SHORTEST_REST: Duration = Duration::from_millis(100);
 /// How long a task must have waited, beside a sibling that has panicked, for that to end the job.
-const SIBLING_WAIT: Duration = Duration::from_millis(500);
+const SIBLING_WAIT: Duration = Duration::from_secs(1);
+/// A sibling on another thread falls asleep within this time. A later sleeper may follow a catch.
+const SIBLING_LAG: Duration = Duration::from_millis(50);
 
-/// MPI's own threads, which outlive a job.
+/// MPI's own threads, which outlive a job. They wait in system calls, but wake no image.
 static THREADS_OF_MPI: LazyLock<Mutex<Vec<Pid>>> = LazyLock::new(Mutex::default);
 
 /// Runs `start`, and takes the threads that appear meanwhile for MPI's.
@@ -37,15 +39,13 @@ pub(super) fn starting_mpi<R>(start: impl FnOnce() -> R) -> R {
 pub(super) struct Stillness<'a> {
     runtime: &'a Runtime,
     crews: &'a [Arc<Crew>],
-    /// The supervisor, the helper and MPI's threads.
+    /// The supervisor and the helper.
     servants: Vec<Pid>,
     job_start: Instant,
     /// When the node was last seen to move, and its naps and its CPU time then.
     pub since: Instant,
     naps: u64,
     cpu: Duration,
-    /// The latest panic of each crew that has been found harmless.
-    cleared: Vec<Option<Instant>>,
 }
 
 impl<'a> Stillness<'a> {
@@ -55,9 +55,8 @@ impl<'a> Stillness<'a> {
         helper: Option<Pid>,
         job_start: Instant,
     ) -> Self {
-        let servants = THREADS_OF_MPI.lock().iter().copied().chain(helper).chain([gettid()]).collect();
-        let (since, cleared) = (Instant::now(), vec![None; crews.len()]);
-        Self { runtime, crews, servants, job_start, since, naps: 0, cpu: Duration::ZERO, cleared }
+        let servants = helper.into_iter().chain([gettid()]).collect();
+        Self { runtime, crews, servants, job_start, since: Instant::now(), naps: 0, cpu: Duration::ZERO }
     }
 
     /// Looks for movement since the last call, and returns how long there has been none.
@@ -69,7 +68,7 @@ impl<'a> Stillness<'a> {
         let computes = cpu > self.cpu + CPU_NOISE + self.since.elapsed() / CPU_NOISE_PARTS;
         if naps != self.naps
             || self.runtime.network.as_ref().is_some_and(Network::is_streaming)
-            || (computes && !(only_images_act && self.all_sleep(&sleepers, Awaits::Bell)))
+            || (computes && !(only_images_act && self.all_sleep(&sleepers)))
         {
             (self.since, self.naps, self.cpu) = (Instant::now(), naps, cpu);
         }
@@ -81,9 +80,9 @@ impl<'a> Stillness<'a> {
         self.runtime.without_handles(|| self.runtime.waiters.bells.sleepers())
     }
 
-    /// Whether every image's own thread sleeps in the runtime, and awaits no more than `at_most`.
-    fn all_sleep(&self, sleepers: &[Sleeper], at_most: Awaits) -> bool {
-        let counted = sleepers.iter().filter(|sleeper| sleeper.is_image && sleeper.awaits <= at_most);
+    /// Whether every image's own thread sleeps in the runtime until its bell rings.
+    fn all_sleep(&self, sleepers: &[Sleeper]) -> bool {
+        let counted = sleepers.iter().filter(|sleeper| sleeper.is_image && sleeper.awaits == Awaits::Bell);
         FxHashSet::from_iter(counted.map(|sleeper| sleeper.image)).len() == self.runtime.images()
     }
 
@@ -96,22 +95,21 @@ impl<'a> Stillness<'a> {
     /// Whether the runtime's own books show that only another node could make this one act again.
     pub fn is_deadlocked(&self) -> bool {
         let (before, (sleepers, only_images_act)) = (self.counts(), self.sleepers());
-        only_images_act
-            && self.all_sleep(&sleepers, Awaits::Bell)
-            && before.is_some()
-            && before == self.counts()
+        only_images_act && self.all_sleep(&sleepers) && before.is_some() && before == self.counts()
     }
 
     /// What the program's threads are doing, but for the `sleepers`. `None` if the kernel does not say.
     fn survey(&self, sleepers: &[Sleeper]) -> Option<FxHashMap<Pid, Doing>> {
         let known = sleepers.iter().map(|sleeper| sleeper.thread).chain(self.servants.iter().copied());
         let known = FxHashSet::from_iter(known);
-        Some(FxHashMap::from_iter(kernel::survey(|thread| !known.contains(&thread))?))
+        let mut threads = FxHashMap::from_iter(kernel::survey(|thread| !known.contains(&thread))?);
+        threads.retain(|thread, doing| *doing == Doing::Running || !THREADS_OF_MPI.lock().contains(thread));
+        Some(threads)
     }
 
     pub fn census(&mut self) -> Census {
         let (still_for, before) = (self.update(), self.counts());
-        let (sleepers, only_images_act) = self.sleepers();
+        let (sleepers, _) = self.sleepers();
         let mut anyone_waits = !sleepers.is_empty();
         let rest = if still_for < SHORTEST_REST {
             Rest::Busy
@@ -119,20 +117,21 @@ impl<'a> Stillness<'a> {
             Rest::Deadlocked
         } else if let Some(threads) = self.survey(&sleepers) {
             anyone_waits |= self.outside(&threads).any(|(_, doing)| doing == Doing::Locked);
-            match threads.values().find(|&&doing| doing != Doing::Locked) {
-                // One that has had no CPU, and waits for it.
-                _ if threads.values().any(|&doing| doing == Doing::Running) => Rest::Busy,
-                Some(_) => Rest::Idle,
-                None if only_images_act && self.all_sleep(&sleepers, Awaits::Thread) => Rest::Deadlocked,
-                None => Rest::Blocked,
-            }
+            let rest = |doing: &Doing| match doing {
+                // It may have had no CPU because others have.
+                Doing::Running => Rest::Busy,
+                Doing::Other => Rest::Idle,
+                Doing::Locked => Rest::Blocked,
+            };
+            threads.values().map(rest).min().unwrap_or(Rest::Blocked)
         } else {
             Rest::Idle
         };
         let counts = before.filter(|before| Some(*before) == self.counts());
         let rest = if counts.is_some() { rest } else { rest.min(Rest::Idle) };
-        let has_panic = self.last_panic().is_some();
-        Census { counts: counts.unwrap_or_default(), rest, still_for, anyone_waits, has_panic }
+        let has_panic = rest == Rest::Blocked && self.unseen_panic().is_some();
+        let has_error = sleepers.iter().any(|sleeper| sleeper.carries_error);
+        Census { counts: counts.unwrap_or_default(), rest, still_for, anyone_waits, has_panic, has_error }
     }
 
     /// The images whose own threads are among `threads`.
@@ -154,7 +153,7 @@ impl<'a> Stillness<'a> {
                 Some((image, "blocked outside the runtime, in a sleep or another system call".into()))
             }
         });
-        sleepers.into_iter().map(|sleeper| (sleeper.image, sleeper.what)).chain(outside).collect()
+        sleepers.into_iter().map(|sleeper| (sleeper.image, describe(&sleeper))).chain(outside).collect()
     }
 
     /// Whether an image has given `run` an `Err`.
@@ -162,31 +161,43 @@ impl<'a> Stillness<'a> {
         self.crews[image].standing().has_returned_error
     }
 
+    /// An image whose error has been held up by a wait for this long, and that wait.
+    pub fn held_error(&self, time: Duration) -> Option<(usize, String)> {
+        let (sleepers, _) = self.sleepers();
+        let held =
+            sleepers.iter().find(|sleeper| sleeper.carries_error && sleeper.since.elapsed() >= time)?;
+        Some((held.image, held.what.clone()))
+    }
+
     /// The text of a panic that has not ended the job.
     pub fn last_panic(&self) -> Option<String> {
-        let stray = || stray_panic().filter(|panic| panic.at >= self.job_start);
-        self.crews.iter().find_map(|crew| crew.last_panic()).or_else(stray).map(|panic| panic.text)
+        let any = || self.crews.iter().find_map(|crew| crew.last_panic());
+        self.unseen_panic().or_else(any).map(|panic| panic.text)
+    }
+
+    /// A panic that the image's own code may not have seen yet.
+    fn unseen_panic(&self) -> Option<Panic> {
+        let in_task = self.crews.iter().find_map(|crew| crew.last_panic().filter(Panic::is_in_task));
+        in_task.or_else(|| stray_panic().filter(|panic| panic.at >= self.job_start))
     }
 
     /// The text of a panic that rayon holds back for a task that waits in the runtime.
-    pub fn held_panic(&mut self) -> Option<String> {
-        for (image, (crew, cleared)) in self.crews.iter().zip(&mut self.cleared).enumerate() {
-            let is_due = |panic: &Panic| panic.at.elapsed() >= FRESH_PANIC && *cleared != Some(panic.at);
-            let Some(panic) = crew.last_panic().filter(is_due) else { continue };
-            let mut waiters = self.runtime.waiters.bells.sleepers();
-            waiters.retain(|sleeper| sleeper.image == image && sleeper.is_in_crew);
-            // One that went to sleep later may have done so after the program had caught the panic.
+    pub fn held_panic(&self) -> Option<String> {
+        let held = |(image, crew): (usize, &Arc<Crew>)| {
+            let panic = crew.last_panic().filter(|panic| panic.at.elapsed() >= SIBLING_WAIT)?;
             let is_sibling = |sleeper: &Sleeper| {
-                sleeper.since.elapsed() >= SIBLING_WAIT
-                    && (sleeper.since < panic.at || sleeper.stack.as_ref().is_some_and(Stack::is_in_task))
+                let is_beside = sleeper.thread != panic.thread && sleeper.since < panic.at + SIBLING_LAG;
+                is_beside || sleeper.stack.as_ref().is_some_and(Stack::is_above_panic)
             };
-            if waiters.iter().any(is_sibling) && panic.stack.is_in_task() {
-                return Some(panic.text);
-            }
-            if panic.at.elapsed() >= FRESH_PANIC + SIBLING_WAIT {
-                *cleared = Some(panic.at);
-            }
-        }
-        None
+            let mut waiters = self.sleepers().0.into_iter().filter(|sleeper| {
+                sleeper.image == image && sleeper.is_in_crew && sleeper.since.elapsed() >= SIBLING_WAIT
+            });
+            (waiters.any(|sleeper| is_sibling(&sleeper)) && panic.is_in_task()).then_some(panic.text)
+        };
+        self.crews.iter().enumerate().find_map(held)
     }
+}
+
+fn describe(sleeper: &Sleeper) -> String {
+    format!("{}{}", sleeper.what, if sleeper.carries_error { ", before it can return an `Err`" } else { "" })
 }

@@ -24,6 +24,8 @@ const PATROLS_PER_REMINDER: u64 = 2;
 const STALL_REPORT_TIME: Duration = Duration::from_secs(60);
 /// The same for the whole job, when every thread in it waits for another.
 const BLOCKED_REPORT_TIME: Duration = Duration::from_secs(2);
+/// How long a wait may hold an error up before that is said. It ends the job sooner if it is sure to be stuck.
+const HELD_ERROR_TIME: Duration = Duration::from_secs(5);
 /// A node that is alive answers a wave within this time, however busy its host.
 const ANSWER_TIME: Duration = Duration::from_secs(5);
 
@@ -38,6 +40,7 @@ pub(super) struct Supervisor<'a> {
     inquiries: u64,
     /// When the latest stall that needs no more reports began.
     reported_stall: Option<Instant>,
+    has_noted_error: bool,
 }
 
 impl<'a> Supervisor<'a> {
@@ -59,6 +62,7 @@ impl<'a> Supervisor<'a> {
             patrols: 0,
             inquiries: 0,
             reported_stall: None,
+            has_noted_error: false,
         }
     }
 
@@ -92,6 +96,16 @@ impl<'a> Supervisor<'a> {
             runtime.waiters.note_rivals(has_rivals);
         }
         self.patrols += 1;
+        if !self.has_noted_error
+            && runtime.waiters.poison.is_fallible
+            && let Some((image, wait)) = self.stillness.held_error(HELD_ERROR_TIME)
+        {
+            say(&format_args!(
+                "image {} has an `Err` to return, but first waits in {wait}",
+                runtime.rank_of(image)
+            ));
+            self.has_noted_error = true;
+        }
         network
             .filter(|_| self.patrols.is_multiple_of(PATROLS_PER_REMINDER))
             .inspect(|network| network.send_reminders());
@@ -127,7 +141,7 @@ impl<'a> Supervisor<'a> {
 
     /// Acts, on the first node, on the census of the whole job.
     fn judge(&mut self, census: Census) {
-        let Census { rest, still_for, anyone_waits, has_panic, .. } = census;
+        let Census { rest, still_for, anyone_waits, has_panic, has_error, .. } = census;
         let headline = format!("nothing has moved for {} s", still_for.as_secs());
         let will_time_out = self.stall_timeout.is_some_and(|timeout| timeout <= STALL_REPORT_TIME);
         match rest {
@@ -138,6 +152,7 @@ impl<'a> Supervisor<'a> {
                     report.take_panic().unwrap_or_default() + "\nsince then, every thread is blocked";
                 self.runtime.waiters.poison.record(Error::new(ErrorKind::Panic, report.under(&headline)));
             }
+            Rest::Blocked if has_error => self.conclude_stall("every thread is blocked"),
             _ if rest == Rest::Busy || !anyone_waits => {}
             _ if self.stall_timeout.is_some_and(|timeout| still_for >= timeout) => {
                 self.conclude_stall(&headline)

@@ -8,7 +8,7 @@ use crate::network::{ACCESS_BYTES, Fabric, READER, Remote, TO_READER, TransferHe
 use crate::progress::{Actor, Pending};
 use crate::span::Source;
 use crate::sync::{AtomicBool, Mutex, Ordering::*, fence};
-use crate::wait::{Awaits, unwinding_cause};
+use crate::wait::unwinding_cause;
 use std::fmt;
 use std::task::Poll;
 
@@ -82,7 +82,7 @@ impl Delegate {
     #[track_caller]
     pub fn watch<T>(&self, look: &mut dyn FnMut() -> Option<T>) -> T {
         let _observation = self.actor.observe("wait_until", 0);
-        self.actor.watch(Awaits::Anything, &Site::of("wait"), || look().map_or(Poll::Pending, Poll::Ready))
+        self.actor.watch(&Site::of("wait"), || look().map_or(Poll::Pending, Poll::Ready))
     }
 
     /// Moves work along, after a test has found nothing.

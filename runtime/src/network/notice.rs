@@ -140,7 +140,9 @@ pub(crate) struct Census {
     pub still_for: Duration,
     /// Whether any thread sleeps in the runtime, or any image on a lock.
     pub anyone_waits: bool,
+    /// Whether a panic, or an error that an image is to return, may be waiting for a thread that is stuck.
     pub has_panic: bool,
+    pub has_error: bool,
 }
 
 impl std::ops::Add for Census {
@@ -153,6 +155,7 @@ impl std::ops::Add for Census {
             still_for: self.still_for.min(other.still_for),
             anyone_waits: self.anyone_waits || other.anyone_waits,
             has_panic: self.has_panic || other.has_panic,
+            has_error: self.has_error || other.has_error,
         }
     }
 }

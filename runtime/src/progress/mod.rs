@@ -285,8 +285,8 @@ impl Actor {
 
     /// As [`Self::wait`], for what rings no bell.
     #[inline(always)]
-    pub fn watch<T>(&self, awaits: Awaits, what: &dyn Display, attempt: impl FnMut() -> Poll<T>) -> T {
-        self.waiters().wait_for(awaits, self.image, what, attempt, |effort| self.progress(effort))
+    pub fn watch<T>(&self, what: &dyn Display, attempt: impl FnMut() -> Poll<T>) -> T {
+        self.waiters().wait_for(Awaits::Anything, self.image, what, attempt, |effort| self.progress(effort))
     }
 
     /// Runs a call in place: its blocking form.

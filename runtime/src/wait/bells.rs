@@ -11,6 +11,7 @@
 
 use super::Awaits;
 use super::panics::{Crew, Stack, is_image};
+use super::poison::carries_error;
 use crate::sync::{self, AtomicBool, Futex, Mutex, Ordering::*, fence};
 use crossbeam_utils::CachePadded;
 use rustix::thread::{Pid, gettid};
@@ -55,8 +56,10 @@ pub(crate) struct Sleeper {
     pub thread: Pid,
     pub what: String,
     pub awaits: Awaits,
+    /// Whether the wait holds up an error that the thread is to return.
+    pub carries_error: bool,
     pub since: Instant,
-    /// Only if its pool had just had a panic.
+    /// Only if its pool had had a panic.
     pub stack: Option<Stack>,
 }
 
@@ -171,6 +174,7 @@ impl Nap<'_> {
             thread: gettid(),
             what: what.to_string(),
             awaits,
+            carries_error: carries_error(),
             since,
             stack: crew.and_then(|crew| crew.stack_after_panic()),
         };

@@ -7,7 +7,7 @@ mod stopwatch;
 mod yielding;
 
 pub(crate) use bells::{Bells, Sleeper};
-pub(crate) use panics::{Crew, FRESH_PANIC, Panic, Stack, is_image, stray_panic, unwinding_cause};
+pub(crate) use panics::{Crew, Panic, Stack, is_image, stray_panic, unwinding_cause};
 pub(crate) use poison::Poison;
 pub(crate) use stopwatch::time_waited;
 
@@ -51,13 +51,11 @@ pub(crate) enum Effort {
 }
 
 /// What can end a wait.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Awaits {
     /// Only what rings the image's bell.
     Bell,
-    /// Also a plain store by any thread of the process.
-    Thread,
-    /// Anything, such as a clock.
+    /// Also what rings none, such as a plain store or a clock. No deadlock can be proven of such a wait.
     Anything,
 }
 

@@ -7,10 +7,7 @@ use std::backtrace::{Backtrace, BacktraceStatus};
 use std::cell::{Cell, OnceCell};
 use std::panic::{self, AssertUnwindSafe, PanicHookInfo};
 use std::sync::{Arc, Mutex, Once};
-use std::time::{Duration, Instant};
-
-/// A thread of a pool that goes to sleep this soon after a panic there notes how it came to wait.
-pub(crate) const FRESH_PANIC: Duration = Duration::from_secs(1);
+use std::time::Instant;
 
 const UNPOISONED: &str = "nothing panics under this lock";
 
@@ -26,25 +23,19 @@ static STRAY_PANIC: Mutex<Option<Panic>> = Mutex::new(None);
 pub(crate) struct Panic {
     pub text: String,
     pub at: Instant,
-    pub stack: Stack,
+    pub thread: Pid,
+    stack: Stack,
 }
 
-/// The calls that a thread was in.
-#[derive(Clone)]
-pub(crate) struct Stack(Arc<Backtrace>);
-
-impl Stack {
-    fn capture() -> Self {
-        Self(Arc::new(Backtrace::force_capture()))
+impl Panic {
+    fn new(text: String, stack: Stack) -> Self {
+        Self { text, at: Instant::now(), thread: gettid(), stack }
     }
 
-    /// Whether rayon would be the first to catch a panic from there. False if the frames have no names.
-    ///
-    /// Rayon has no hook for this: it holds a task's panic, unseen, until the task's siblings end.
+    /// Whether rayon was the first to catch it.
     pub fn is_in_task(&self) -> bool {
-        let (text, mut has_passed_catch) = (self.0.to_string(), false);
-        for (_, function) in text.lines().filter_map(|line| line.split_once(": ")) {
-            let function = function.trim_start_matches('<');
+        let mut has_passed_catch = false;
+        for function in self.stack.functions() {
             if function.starts_with("rayon") {
                 return true;
             } else if function.starts_with("std::panic::catch_unwind") {
@@ -54,6 +45,30 @@ impl Stack {
             }
         }
         false
+    }
+}
+
+/// The calls that a thread was in. Rayon holds a task's panic until the task's siblings end, and has no
+/// hook for that, so this is the only place where it shows.
+#[derive(Clone)]
+pub(crate) struct Stack(Arc<Backtrace>);
+
+impl Stack {
+    fn capture() -> Self {
+        Self(Arc::new(Backtrace::force_capture()))
+    }
+
+    /// Innermost first. None if the executable has no names.
+    fn functions(&self) -> Vec<String> {
+        let text = self.0.to_string();
+        text.lines()
+            .filter_map(|line| Some(line.split_once(": ")?.1.trim_start_matches('<').into()))
+            .collect()
+    }
+
+    /// Whether the thread runs one half of a join whose other half has panicked.
+    pub fn is_above_panic(&self) -> bool {
+        self.functions().iter().any(|function| function.contains("join_recover_from_panic"))
     }
 }
 
@@ -82,8 +97,8 @@ impl Crew {
             panic::set_hook(Box::new(move |info| match Self::current() {
                 Some(crew) if cfg!(panic = "unwind") => crew.keep(info),
                 _ => {
-                    let stack = Stack(Arc::new(Backtrace::disabled()));
-                    let panic = Panic { text: format!("a thread {info}"), at: Instant::now(), stack };
+                    let panic =
+                        Panic::new(format!("a thread {info}"), Stack(Arc::new(Backtrace::disabled())));
                     *STRAY_PANIC.lock().expect(UNPOISONED) = Some(panic);
                     previous(info);
                 }
@@ -107,7 +122,7 @@ impl Crew {
         if trace.status() == BacktraceStatus::Captured {
             text += &format!("\nstack backtrace:\n{trace}");
         }
-        let panic = Panic { text, at: Instant::now(), stack: Stack::capture() };
+        let panic = Panic::new(text, Stack::capture());
         *self.last_panic.lock().expect(UNPOISONED) = Some(panic);
     }
 
@@ -116,9 +131,9 @@ impl Crew {
         self.last_panic.lock().expect(UNPOISONED).clone()
     }
 
-    /// The calling thread's stack, if the crew has just had a panic.
+    /// The calling thread's stack, if the crew has had a panic.
     pub(super) fn stack_after_panic(&self) -> Option<Stack> {
-        self.last_panic().filter(|panic| panic.at.elapsed() < FRESH_PANIC).map(|_| Stack::capture())
+        self.last_panic().map(|_| Stack::capture())
     }
 
     pub fn standing(&self) -> Standing {
@@ -130,7 +145,7 @@ impl Crew {
     }
 
     /// Runs the image's function. If that panics, the job fails with the panic's message.
-    // Not inlined, because `Stack::is_in_task` looks for its frame.
+    // Not inlined, because `Panic::is_in_task` looks for its frame.
     #[inline(never)]
     pub fn as_image(&self, waiters: &Waiters, body: impl FnOnce()) {
         IS_IMAGE.set(true);

@@ -14,6 +14,10 @@ thread_local! {
     static CARRIES_ERROR: Cell<bool> = const { Cell::new(false) };
 }
 
+pub(super) fn carries_error() -> bool {
+    CARRIES_ERROR.get()
+}
+
 pub(crate) struct Poison {
     set: AtomicBool,
     state: Mutex<State>,
@@ -132,7 +136,7 @@ impl Poison {
     }
 
     fn may_unwind(&self) -> bool {
-        !self.uses_network || (CARRIES_ERROR.get() && self.is_provisional())
+        !self.uses_network || (carries_error() && self.is_provisional())
     }
 
     /// Returns only if the job ends without an abort.
