@@ -1,4 +1,4 @@
-// All that C and Rust must agree on. `abi.rs` reads this as Rust, and the build script as C.
+// All that C and Rust must agree on. `abi` and `services` read this as Rust, and the build script as C.
 
 constants! {
     SHMEM_MAJOR_VERSION = 1,

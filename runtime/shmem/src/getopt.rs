@@ -1,7 +1,5 @@
 //! `getopt` and its long forms as GNU's behave, with a state for each PE. The C library has no reentrant one.
 
-use crate::locked;
-use crate::pe::Pe;
 use std::ffi::{CStr, c_char, c_int};
 use std::ptr::{null, null_mut};
 
@@ -238,10 +236,10 @@ impl Step<'_> {
     }
 }
 
-impl Pe {
-    pub unsafe fn next_option(&self, scan: *mut Scan) -> c_int {
-        // SAFETY: `getopt.c` passes its own.
-        let (scan, mut scanner) = (unsafe { &mut *scan }, locked(&self.scanner));
+impl Scanner {
+    /// # Safety
+    /// The scan holds what a program has passed to `getopt`.
+    pub unsafe fn next_option(&mut self, scan: &mut Scan, complain: impl FnOnce(String)) -> c_int {
         if scan.argc < 1 {
             return -1;
         }
@@ -259,21 +257,17 @@ impl Pe {
             all => (Order::Permute, all),
         };
         let next = (scan.optind.max(1) as usize).min(words.len());
-        if scan.optind == 0 || scanner.order.is_none() {
-            *scanner =
-                Scanner { order: Some(order), letters: &[], skipped: next..next, culprit: scanner.culprit };
+        if scan.optind == 0 || self.order.is_none() {
+            *self = Self { order: Some(order), letters: &[], skipped: next..next, culprit: self.culprit };
         }
         scan.optarg = null_mut();
-        let order = scanner.order.unwrap_or(order);
-        let mut step = Step { scanner: &mut scanner, scan, words, next, shorts, longs, complaint: None };
+        let order = self.order.unwrap_or(order);
+        let mut step = Step { scanner: self, scan, words, next, shorts, longs, complaint: None };
         let code = step.run(order);
         (step.scan.optind, step.scan.optopt) = (step.next as c_int, step.scanner.culprit);
         if let Some(complaint) = step.complaint.filter(|_| step.scan.opterr != 0 && !shorts.starts_with(b":"))
         {
-            self.print(
-                libc::STDERR_FILENO,
-                format!("{}: {complaint}\n", show(bytes(step.words[0]))).as_bytes(),
-            );
+            complain(format!("{}: {complaint}\n", show(bytes(step.words[0]))));
         }
         code
     }

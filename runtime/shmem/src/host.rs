@@ -1,11 +1,10 @@
 //! Runs a program on the images of this node.
 
-use crate::abi::SERVICES;
-use crate::ending::{STATUS, end_process};
 use crate::heap::Heap;
 use crate::loader::{Copy, Start};
 use crate::pe::Pe;
 use crate::program::Program;
+use crate::services::{SERVICES, STATUS, end_process};
 use crate::settings::Settings;
 use crate::symmetric::{Memory, Region};
 use crate::{Error, names, output};

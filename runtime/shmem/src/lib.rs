@@ -6,25 +6,21 @@
 #![allow(unsafe_code)]
 
 mod abi;
-mod access;
-mod collective;
-mod ending;
 mod getopt;
 mod heap;
 mod host;
 pub mod kit;
 mod loader;
-mod lock;
 mod names;
 mod output;
 mod pe;
 mod program;
+mod services;
 mod settings;
 mod sharing;
 mod slots;
 mod symmetric;
 mod team;
-mod watch;
 
 pub use host::run;
 pub use program::{Program, finish_link};

@@ -1,8 +1,8 @@
 //! Loads one more copy of a program into this process.
 
-use crate::abi::Services;
 use crate::pe::Pe;
 use crate::program::Program;
+use crate::services::Services;
 use rustix::fs::{MemfdFlags, memfd_create};
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::fs::File;

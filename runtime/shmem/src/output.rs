@@ -4,7 +4,6 @@
 //! travel to the first node, and only that one writes.
 
 use crate::locked;
-use crate::pe::{Pe, Phase};
 use parweave::{Image, Min, foreign};
 use std::collections::BTreeMap;
 use std::ffi::c_int;
@@ -25,18 +24,19 @@ pub(crate) const FLUSH_ALL: u64 = u64::MAX;
 /// A PE's rank, and a file descriptor.
 type Stream = (usize, c_int);
 
-static OUTPUT: Mutex<Output> = Mutex::new(Output { held: BTreeMap::new(), open_lines: BTreeMap::new() });
+pub(crate) static OUTPUT: Mutex<Output> =
+    Mutex::new(Output { held: BTreeMap::new(), open_lines: BTreeMap::new() });
 /// Whether the process is about to end, and can no longer count on the network.
-static IS_CLOSING: AtomicBool = AtomicBool::new(false);
+pub(crate) static IS_CLOSING: AtomicBool = AtomicBool::new(false);
 
 unsafe extern "C" {
     /// Flushes every stream as `exit` does, without waiting for a thread that is blocked in one.
     fn fcloseall() -> c_int;
 }
 
-struct Output {
+pub(crate) struct Output {
     /// What has come since a stream's last line end.
-    held: BTreeMap<Stream, Vec<u8>>,
+    pub held: BTreeMap<Stream, Vec<u8>>,
     /// By descriptor, the PE whose last write to it did not end a line.
     open_lines: BTreeMap<c_int, usize>,
 }
@@ -48,14 +48,14 @@ fn standard_file(descriptor: c_int) -> ManuallyDrop<File> {
 
 impl Output {
     /// Returns the whole lines that `text` completes.
-    fn add(&mut self, stream: Stream, text: &[u8]) -> Vec<u8> {
+    pub fn add(&mut self, stream: Stream, text: &[u8]) -> Vec<u8> {
         let held = self.held.entry(stream).or_default();
         let line_end = text.iter().rposition(|&byte| byte == b'\n').map(|at| held.len() + at + 1);
         held.extend_from_slice(text);
         held.drain(..line_end.unwrap_or(if held.len() < LONGEST_LINE { 0 } else { held.len() })).collect()
     }
 
-    fn emit(&mut self, (rank, descriptor): Stream, text: &[u8]) -> io::Result<()> {
+    pub fn emit(&mut self, (rank, descriptor): Stream, text: &[u8]) -> io::Result<()> {
         let Some(&last) = text.last() else { return Ok(()) };
         let mut file = standard_file(descriptor);
         if self.open_lines.remove(&descriptor).is_some_and(|other| other != rank) {
@@ -111,46 +111,4 @@ pub(crate) fn choose_detours(image: &Image) -> [bool; 2] {
         [io::stdout().is_terminal(), is_pipe].map(|is_launchers| u8::from(is_merged && is_launchers));
     foreign::reduce_all(image.world(), None, &mut detours, Min);
     detours.map(|detours| detours != 0 && image.node() != 0)
-}
-
-impl Pe {
-    /// False if the system refused, and then `errno` says why.
-    pub fn print(&self, descriptor: c_int, text: &[u8]) -> bool {
-        let (mut output, stream) = (locked(&OUTPUT), (self.rank, descriptor));
-        if self.is(Phase::Ended) {
-            return true;
-        }
-        let (lines, which) = (output.add(stream, text), descriptor as usize - 1);
-        if !self.detours[which] || IS_CLOSING.load(Relaxed) {
-            return output.emit(stream, &lines).is_ok();
-        }
-        drop(output);
-        if !lines.is_empty() {
-            self.delegate.tell(0, (2 * self.rank + which) as u64, &lines);
-            // These are often a process's last words.
-            if descriptor == libc::STDERR_FILENO {
-                self.delegate.quiet();
-            }
-        }
-        true
-    }
-
-    pub unsafe fn write_lines(&self, descriptor: c_int, text: *const u8, len: usize) -> bool {
-        // SAFETY: the C library passes its buffer.
-        self.print(descriptor, unsafe { std::slice::from_raw_parts(text, len) })
-    }
-
-    /// Lets go of the PE's unfinished lines.
-    pub fn finish_lines(&self) {
-        for (which, descriptor) in [libc::STDOUT_FILENO, libc::STDERR_FILENO].into_iter().enumerate() {
-            let (mut output, stream) = (locked(&OUTPUT), (self.rank, descriptor));
-            let text = output.held.remove(&stream).unwrap_or_default();
-            if self.detours[which] {
-                drop(output);
-                self.delegate.tell(0, (2 * self.rank + which) as u64, &text);
-            } else {
-                _ = output.emit(stream, &text);
-            }
-        }
-    }
 }

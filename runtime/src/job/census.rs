@@ -5,8 +5,8 @@
 //! waves in a row bring the same sums, and nothing is on its way, then between them no node stirred, and
 //! nothing is left that could wake one.
 
-use crate::network::{Census, Notice, Rest};
-use crate::progress::Runtime;
+use crate::engine::Runtime;
+use crate::transport::network::{Census, Notice, Rest};
 use std::time::{Duration, Instant};
 
 /// Waves follow one another at half the age of the stillness, within these bounds. The first comes

@@ -1,9 +1,9 @@
 //! How a job ends, whether or not it has failed: with one message, one profile and one trace.
 
-use crate::error::{Error, say};
-use crate::network::{Fabric, Network, Notice};
-use crate::observe::Findings;
-use crate::progress::Runtime;
+use crate::base::error::{Error, say};
+use crate::base::observe::Findings;
+use crate::engine::Runtime;
+use crate::transport::network::{Fabric, Network, Notice};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Acquire;
 use std::thread;

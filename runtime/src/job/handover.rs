@@ -1,10 +1,10 @@
 //! Running inside a program that has started MPI itself.
 
 use super::run_job;
-use crate::config::Config;
-use crate::error::Error;
-use crate::image::Image;
-use crate::network::Fabric;
+use crate::api::image::Image;
+use crate::base::config::Config;
+use crate::base::error::Error;
+use crate::transport::network::Fabric;
 use std::convert::Infallible;
 use std::fmt::Display;
 

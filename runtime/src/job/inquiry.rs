@@ -2,10 +2,10 @@
 
 use super::report::Report;
 use super::stillness::Stillness;
-use crate::element::Element;
-use crate::network::{Notice, Question, Testimony};
-use crate::progress::Runtime;
-use crate::team::Registry;
+use crate::base::element::Element;
+use crate::engine::membership::Registry;
+use crate::engine::{Runtime, unread};
+use crate::transport::network::{Notice, Question, Testimony};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -51,7 +51,7 @@ impl Inquiry<'_> {
         let mut testimony = Testimony { panic: self.stillness.last_panic(), ..Testimony::default() };
         let deeds = match question {
             Question::Waits => {
-                testimony.unread = self.runtime.unread();
+                testimony.unread = unread(self.runtime);
                 testimony.type_names = Element::known().map(|(key, name)| (key, name.to_owned())).collect();
                 self.stillness.waits()
             }

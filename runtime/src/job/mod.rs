@@ -14,27 +14,29 @@ mod supervisor;
 mod threads;
 mod whereabouts;
 
-use crate::call::{Call, Kind};
-use crate::collective::{NO_OPERATOR, Operation};
-use crate::config::Config;
-use crate::envelope::{WORLD, team_id};
-use crate::error::{Error, ErrorKind, say};
-use crate::image::Image;
-use crate::launch::Launch;
-use crate::line::Line;
-use crate::network::{Fabric, Network};
-use crate::observe::Observer;
-use crate::placement::Plan;
-use crate::progress::{Actor, Runtime, help, is_error};
-use crate::sync::Mutex;
-use crate::team::{Memberships, Parties, Registry};
-use crate::wait::{Crew, Poison, Waiters};
+use crate::api::image::Image;
+use crate::api::team::{Memberships, Team};
+use crate::base::call::{Call, Kind};
+use crate::base::config::Config;
+use crate::base::envelope::{WORLD, team_id};
+use crate::base::error::{Error, ErrorKind, say};
+use crate::base::launch::Launch;
+use crate::base::line::Line;
+use crate::base::observe::Observer;
+use crate::base::placement::Plan;
+use crate::base::sync::Mutex;
+use crate::base::wait::{Crew, Poison, Waiters};
+use crate::engine::collective::{NO_OPERATOR, Operation};
+use crate::engine::membership::{Parties, Registry};
+use crate::engine::{Actor, Runtime, help, is_error};
+use crate::transport::network::{Fabric, Network};
 use ending::Ending;
 use rivals::Rivals;
 use rustix::thread::{Pid, gettid};
 use std::convert::Infallible;
 use std::fmt::Display;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*};
+use std::sync::atomic::Ordering::*;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Once, mpsc};
 use std::thread;
 use std::time::Instant;
@@ -222,35 +224,40 @@ impl Job {
         let memberships = Memberships::new(actor.clone(), self.registry.clone(), parties);
         // Returning is a collective call, so that leaving early is a disagreement like any other.
         let farewell = Call { site: self.site, ..Call::bare(Kind::Return) };
-        self.crews[index].as_image(actor.waiters(), || {
-            let (all, own) = (0..self.runtime.size(), self.runtime.own_ranks());
-            let node_team = (team_id(own.start, 0), Parties::Nodes);
-            let image = Image {
-                actor: actor.clone(),
-                world: memberships.join((WORLD, parties), actor.rank(), farewell, || all.collect()),
-                node_team: memberships.join(node_team, index, farewell, || own.collect()),
-                plan: self.plan.clone(),
-            };
-            self.whereabouts.iter().for_each(|whereabouts| whereabouts.add(&image));
-            match body(&image) {
-                Exit::Returned => {}
-                Exit::ReturnedError => self.crews[index].note_returned_error(),
-                Exit::Failed(text) => {
-                    let message = format!("image {} failed: {text}", actor.rank());
-                    return actor.waiters().spoil(Error::new(ErrorKind::Program, message));
+        self.crews[index].as_image(
+            |cause| actor.waiters().spoil(cause),
+            || {
+                let (all, own) = (0..self.runtime.size(), self.runtime.own_ranks());
+                let node_team = (team_id(own.start, 0), Parties::Nodes);
+                let image = Image {
+                    actor: actor.clone(),
+                    world: Team::new(
+                        memberships.join((WORLD, parties), actor.rank(), farewell, || all.collect()),
+                    ),
+                    node_team: Team::new(memberships.join(node_team, index, farewell, || own.collect())),
+                    plan: self.plan.clone(),
+                };
+                self.whereabouts.iter().for_each(|whereabouts| whereabouts.add(&image));
+                match body(&image) {
+                    Exit::Returned => {}
+                    Exit::ReturnedError => self.crews[index].note_returned_error(),
+                    Exit::Failed(text) => {
+                        let message = format!("image {} failed: {text}", actor.rank());
+                        return actor.waiters().spoil(Error::new(ErrorKind::Program, message));
+                    }
                 }
-            }
-            let returning = actor.observe_call(&farewell, || 0);
-            memberships.leave_all(&farewell);
-            drop(returning);
-            // For the note on any that came too late for their team.
-            actor.poll_messages();
-            actor.waiters().poison.check();
-            // A node that had left could not help to report a fault in a team that it is not in.
-            if self.runtime.nodes() > 1 {
-                Operation::of(&image.world, farewell).block(&image.world, NO_OPERATOR.as_ref());
-            }
-        });
+                let returning = actor.observe_call(&farewell, || 0);
+                memberships.leave_all(&farewell);
+                drop(returning);
+                // For the note on any that came too late for their team.
+                actor.poll_messages();
+                actor.waiters().poison.check();
+                // A node that had left could not help to report a fault in a team that it is not in.
+                if self.runtime.nodes() > 1 {
+                    Operation::of(&image.world, farewell).block(&image.world, NO_OPERATOR.as_ref());
+                }
+            },
+        );
         actor.abandon();
         memberships.abandon();
     }

@@ -1,7 +1,7 @@
 //! Messages about many images at once, with one line for each thing that they did.
 
-use crate::envelope::{INTERNAL, WORLD};
-use crate::network::{Testimony, Unread};
+use crate::base::envelope::{INTERNAL, WORLD};
+use crate::transport::network::{Testimony, Unread};
 use std::collections::BTreeMap;
 use std::fmt::Write;
 

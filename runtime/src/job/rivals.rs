@@ -3,7 +3,7 @@
 //! An image there cannot tell whom its yield has let run. If that is a neighbour, yielding was right.
 
 use super::kernel::{busy_time, cpu_time};
-use crate::placement::Plan;
+use crate::base::placement::Plan;
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 

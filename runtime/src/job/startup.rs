@@ -1,10 +1,10 @@
 //! What nodes tell one another before their images start. If one cannot start, all learn why.
 
-use crate::config::{Config, misspelt_variables};
-use crate::error::{Error, ErrorKind, say};
-use crate::network::Fabric;
-use crate::observe::check_trace_file;
-use crate::placement::{Allowance, Plan, plan};
+use crate::base::config::{Config, misspelt_variables};
+use crate::base::error::{Error, ErrorKind, say};
+use crate::base::observe::check_trace_file;
+use crate::base::placement::{Allowance, Plan, plan};
+use crate::transport::network::Fabric;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;

@@ -4,10 +4,10 @@
 //! while the whole process uses no CPU, apart from the threads that serve the runtime.
 
 use super::kernel::{self, Doing, cpu_time};
-use crate::network::{Census, Counts, Network, Rest};
-use crate::progress::Runtime;
-use crate::sync::Mutex;
-use crate::wait::{Awaits, Crew, Panic, Sleeper, Stack, stray_panic};
+use crate::base::sync::Mutex;
+use crate::base::wait::{Awaits, Crew, Panic, Sleeper, Stack, stray_panic};
+use crate::engine::Runtime;
+use crate::transport::network::{Census, Counts, Network, Rest};
 use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::thread::{Pid, gettid};
 use std::sync::{Arc, LazyLock};

@@ -9,12 +9,13 @@ use super::inquiry::Inquiry;
 use super::report::Report;
 use super::rivals::Rivals;
 use super::stillness::Stillness;
-use crate::error::{Error, ErrorKind, say};
-use crate::network::{Census, Notice, Question, Rest};
-use crate::progress::Runtime;
-use crate::team::{Charter, Registry};
+use crate::base::error::{Error, ErrorKind, say};
+use crate::engine::Runtime;
+use crate::engine::membership::{Charter, Registry};
+use crate::transport::network::{Census, Notice, Question, Rest};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Acquire};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Acquire;
 use std::thread;
 use std::time::{Duration, Instant};
 

@@ -4,8 +4,8 @@
 #![allow(unsafe_code)]
 
 use super::Job;
-use crate::error::{Error, ErrorKind, say};
-use crate::wait::unwinding_cause;
+use crate::base::error::{Error, ErrorKind, say};
+use crate::base::wait::unwinding_cause;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::thread;

@@ -1,10 +1,10 @@
 //! `--show-placement`: where a node's images run, as the kernel tells their own threads.
 
-use crate::config::Pin;
-use crate::error::say;
-use crate::image::Image;
-use crate::placement::mask_of;
-use crate::sync::Mutex;
+use crate::api::image::Image;
+use crate::base::config::Pin;
+use crate::base::error::say;
+use crate::base::placement::mask_of;
+use crate::base::sync::Mutex;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 

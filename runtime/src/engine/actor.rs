@@ -1,0 +1,248 @@
+//! Acting for one image: what moves while one of its threads waits.
+
+use super::handler::is_in_handler;
+use super::mailbox::Mailbox;
+use super::matching::{Clerk, drive_mailbox, with_clerk};
+use super::parked::{Parked, Task};
+use super::runtime::Runtime;
+use super::turns::Receipt;
+use crate::base::call::{Call, Site};
+use crate::base::error::{Error, ErrorKind};
+use crate::base::line::Line;
+use crate::base::observe::Observation;
+use crate::base::sync::Ordering::Relaxed;
+use crate::base::wait::{Awaits, Effort, Waiters};
+use crate::transport::node::Reader;
+use std::fmt::Display;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+
+/// The means to act for one image, from any thread.
+#[derive(Clone)]
+pub(crate) struct Actor {
+    pub runtime: Arc<Runtime>,
+    /// The image's index in its node.
+    pub image: usize,
+}
+
+impl Actor {
+    #[inline(always)]
+    pub fn waiters(&self) -> &Waiters {
+        &self.runtime.waiters
+    }
+
+    /// The image's world rank.
+    #[inline(always)]
+    pub fn rank(&self) -> usize {
+        self.runtime.rank_of(self.image)
+    }
+
+    /// Counts the time until the result is dropped as a call from the user's line.
+    #[track_caller]
+    #[inline(always)]
+    pub fn observe(&self, operation: &'static str, bytes: usize) -> Observation<'_> {
+        let caller = std::panic::Location::caller();
+        Observation::of(self.runtime.observer.as_deref(), self.image, || {
+            ((operation, Line::of(caller)), bytes)
+        })
+    }
+
+    #[inline(always)]
+    pub fn observe_site(&self, site: &Site, bytes: usize) -> Observation<'_> {
+        Observation::of(self.runtime.observer.as_deref(), self.image, || ((site.0, site.1), bytes))
+    }
+
+    #[inline(always)]
+    pub fn observe_call(&self, call: &Call, bytes: impl FnOnce() -> usize) -> Observation<'_> {
+        Observation::of(self.runtime.observer.as_deref(), self.image, || {
+            ((call.shape.kind.name(), call.site), bytes())
+        })
+    }
+
+    /// Tells the profile how a collective moves its data.
+    #[inline(always)]
+    pub fn note_method(&self, call: &Call, method: &'static str) {
+        if let Some(observer) = &self.runtime.observer {
+            observer.note_method(self.image, (call.shape.kind.name(), call.site), method);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn parked(&self) -> &Parked {
+        &self.runtime.parked[self.image]
+    }
+
+    #[inline(always)]
+    fn progress(&self, effort: Effort) {
+        self.flush();
+        self.parked().drive(self.waiters(), self.image, false);
+        // Tagged messages are left to those who wait for them, who can spare them a copy.
+        if self.mailbox().is_serving() {
+            self.poll_messages();
+        } else if let Some(network) = &self.runtime.network
+            && self.runtime.exposed.is_used.load(Relaxed)
+        {
+            network.poll_for(self.rank());
+        }
+        if effort >= Effort::Assist {
+            self.assist(effort == Effort::Thorough);
+        }
+    }
+
+    #[inline(never)]
+    fn assist(&self, insist: bool) {
+        self.check_not_in_handler();
+        let moved =
+            drive_mailbox(&self.runtime, self.image, true, insist) | assist_node(&self.runtime, insist);
+        if moved && insist {
+            // There may be more to do, for which nobody will ring.
+            self.waiters().bells.ring(&[self.image]);
+        }
+    }
+
+    /// Sends the packs that this thread has added to.
+    #[inline(always)]
+    pub fn flush(&self) {
+        if let Some(network) = &self.runtime.network {
+            network.flush_own();
+        }
+    }
+
+    /// Moves work along, and backs off, after a call that must not block has found nothing.
+    pub fn idle(&self) {
+        self.progress(self.waiters().after_failed_test());
+    }
+
+    /// Repeats `attempt` until it is ready, moving the image's other work meanwhile.
+    #[inline(always)]
+    pub fn wait<T>(&self, what: &dyn Display, attempt: impl FnMut() -> Poll<T>) -> T {
+        self.waiters().wait(self.image, what, attempt, |effort| self.progress(effort))
+    }
+
+    /// As [`Self::wait`], for what rings no bell.
+    #[inline(always)]
+    pub fn watch<T>(&self, what: &dyn Display, attempt: impl FnMut() -> Poll<T>) -> T {
+        self.waiters().wait_for(Awaits::Anything, self.image, what, attempt, |effort| self.progress(effort))
+    }
+
+    /// Runs a call in place: its blocking form.
+    #[inline(always)]
+    pub fn block_on<T>(&self, what: &dyn Display, call: impl Future<Output = T>) -> T {
+        let mut call = pin!(call);
+        self.wait(what, || call.as_mut().poll(&mut Context::from_waker(Waker::noop())))
+    }
+
+    /// Moves the image's own work along once.
+    pub fn glance(&self) {
+        self.progress(Effort::Glance);
+    }
+
+    /// Waits until the image has no parked call.
+    pub fn finish_parked(&self, what: &dyn Display) {
+        self.wait(what, || if self.parked().is_empty() { Poll::Ready(()) } else { Poll::Pending });
+    }
+
+    pub fn wait_for(&self, receipt: &Receipt, what: &dyn Display) {
+        self.glance();
+        self.wait(what, || if receipt.is_finished() { Poll::Ready(()) } else { Poll::Pending });
+    }
+
+    /// Moves work along once, and tells whether `is_done` holds. Never blocks.
+    pub fn test(&self, is_done: impl Fn() -> bool) -> bool {
+        self.flush();
+        is_done() || {
+            self.idle();
+            is_done()
+        }
+    }
+
+    /// Starts a call that any waiting thread may move along: its non-blocking form.
+    pub fn park(&self, receipt: &Receipt, call: Task) {
+        self.parked().start(self.waiters(), self.image, receipt.line(), call);
+    }
+
+    /// Drops the image's unfinished calls, once the job has failed.
+    pub fn abandon(&self) {
+        self.parked().abandon();
+    }
+
+    #[inline(always)]
+    pub(super) fn mailbox(&self) -> &Mailbox {
+        &self.runtime.mailboxes[self.image]
+    }
+
+    /// Does `work` in the image's mailbox. Unwinds if the job has failed.
+    #[inline(always)]
+    pub(super) fn with_clerk<R>(&self, work: impl FnOnce(&mut Clerk<'_>, &mut Reader) -> R) -> R {
+        self.check_not_in_handler();
+        let locked = self.mailbox().desk.state.lock();
+        with_clerk(&self.runtime, self.image, locked, true, work)
+            .unwrap_or_else(|| self.waiters().poison.unwind())
+    }
+
+    /// Polls the lane on which the image's messages come, unless some are here already.
+    #[inline(always)]
+    pub(super) fn listen(&self) {
+        if let Some(network) = &self.runtime.network
+            && !self.mailbox().inbox.has_news(0)
+        {
+            network.flush_own();
+            network.poll_for(self.rank());
+        }
+    }
+
+    /// Takes in the image's messages, and runs their handlers. Returns whether there were any.
+    #[inline]
+    pub fn poll_messages(&self) -> bool {
+        self.listen();
+        drive_mailbox(&self.runtime, self.image, true, false)
+    }
+
+    #[inline(always)]
+    pub fn check_not_in_handler(&self) {
+        if is_in_handler() {
+            let problem = format_args!(
+                "a handler, an operator, or code that holds the handlers' state made a call that may wait"
+            );
+            self.misuse(&"only active messages and sends of up to 60 KiB may be made there", problem);
+        }
+    }
+
+    /// Whether a send may wait for room. One that did so while the handlers' state is held, by its own
+    /// thread or by the parent of a rayon task, could be waiting for that state.
+    #[inline(always)]
+    pub fn may_wait(&self) -> bool {
+        !is_in_handler() && self.mailbox().desk.states_lent.load(Relaxed) == 0
+    }
+
+    /// Ends the job for a bad call by this image.
+    #[cold]
+    pub fn misuse(&self, call: &dyn std::fmt::Display, problem: std::fmt::Arguments<'_>) -> ! {
+        self.waiters().fail(self.misuse_error(call, problem))
+    }
+
+    pub fn misuse_error(&self, call: &dyn std::fmt::Display, problem: std::fmt::Arguments<'_>) -> Error {
+        Error::new(ErrorKind::Misuse, format!("{problem}\n  image {}: {call}", self.rank()))
+    }
+}
+
+impl PartialEq for Actor {
+    #[inline(always)]
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.runtime, &other.runtime) && self.image == other.image
+    }
+}
+
+/// Moves along the work of the whole node. Skips what other threads have in hand, unless told to `insist`.
+pub(super) fn assist_node(runtime: &Runtime, insist: bool) -> bool {
+    let moved = runtime.network.as_ref().is_some_and(|network| {
+        network.flush_all();
+        network.poll()
+    });
+    let drive = |image: usize| {
+        runtime.parked[image].drive(&runtime.waiters, image, insist)
+            | drive_mailbox(runtime, image, false, insist)
+    };
+    (0..runtime.images()).fold(moved, |moved, image| drive(image) | moved)
+}

@@ -1,0 +1,91 @@
+//! Which method suits which call.
+//!
+//! Posting copies data through the board: two copies, but one step, and a sender need not wait.
+//! Lending lets members copy between each other's buffers: one copy, but two steps.
+//! Streaming posts a long call in parts, written past the caches.
+
+use super::blocks::{Blocks, Pattern};
+use crate::base::thresholds::{
+    CROWDED_POSTED_BYTES, CROWDED_POSTED_REDUCTION_BYTES, POSTED_BYTES, STREAM_PART_BYTES,
+};
+use crate::engine::membership::Who;
+use crate::transport::node::{FAN_IN, INLINE_BYTES};
+
+#[derive(Clone, Copy)]
+pub(super) enum Method {
+    Posted,
+    Lent,
+    /// In parts of this length.
+    Streamed(usize),
+    /// Posted or lent to an agent, which crosses the network.
+    Network,
+}
+
+impl Method {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Posted => "posted",
+            Self::Lent => "lent",
+            Self::Streamed(_) => "streamed",
+            Self::Network => "by an agent",
+        }
+    }
+}
+
+/// Bytes that are reduced, or cross the network, before the next stage starts on them.
+pub(super) const SEGMENT_BYTES: usize = 1 << 20;
+/// Bytes that stay in the first-level cache while all operands are folded into them.
+pub(super) const CHUNK_BYTES: usize = 16 << 10;
+
+/// Whether a move in which a member has up to `len` bytes is posted.
+#[inline(always)]
+pub(super) fn posts_move(who: &Who, len: usize) -> bool {
+    let most = || if who.actor.waiters().crowded { CROWDED_POSTED_BYTES } else { POSTED_BYTES };
+    len <= INLINE_BYTES || (who.neighbours().len() > 1 && len <= most())
+}
+
+/// Whether a reduction of `len` bytes is posted.
+///
+/// On a board with groups the two methods group operands differently, so there the choice must
+/// depend on the layout alone.
+#[inline(always)]
+pub(super) fn posts_reduction(who: &Who, len: usize) -> bool {
+    len <= INLINE_BYTES
+        || match who.neighbours().len() {
+            1 => false,
+            2..=FAN_IN if who.actor.waiters().crowded => len <= CROWDED_POSTED_REDUCTION_BYTES,
+            _ => len <= POSTED_BYTES,
+        }
+}
+
+/// Whether a call that stays in a node is posted.
+#[inline(always)]
+pub(crate) fn posts(blocks: &Blocks<'_>, reduces: bool) -> bool {
+    match reduces {
+        true => posts_reduction(blocks.who, blocks.len),
+        false => posts_move(blocks.who, blocks.len * blocks.pattern.blocks_out(blocks.who.size)),
+    }
+}
+
+/// The part of each block that a step would carry, if streaming suits this call between far cores.
+pub(super) fn stream_part(
+    who: &Who,
+    pattern: Pattern,
+    len: usize,
+    element_size: Option<usize>,
+) -> Option<usize> {
+    // Every receiver of a stream folds all operands, which only for a pair is no extra work.
+    if who.size == 1 || who.actor.waiters().crowded || (element_size.is_some() && who.size > 2) {
+        return None;
+    }
+    let (least, most) = (*STREAM_PART_BYTES.start(), STREAM_PART_BYTES.end() / pattern.blocks_out(who.size));
+    // With a root, senders and receivers are different members, and can work at the same time.
+    let part = if pattern.root().is_some() { len / 2 } else { len };
+    (most >= least)
+        .then(|| whole_elements(part.clamp(least, most).next_multiple_of(64), element_size.unwrap_or(1)))
+}
+
+/// The length nearest `bytes` that holds one or more whole elements.
+pub(super) fn whole_elements(bytes: usize, element_size: usize) -> usize {
+    (bytes / element_size).max(1) * element_size
+}

@@ -1,0 +1,143 @@
+//! An image's messages: what has arrived, and what it has asked for. `matching` brings the two together.
+//!
+//! All of it is behind one lock, which any thread may take to move it along. Users' buffers are
+//! touched only under that lock, and only while the job is not poisoned. So a thread that must
+//! unwind takes its buffers back by poisoning the job and passing through every mailbox's lock.
+
+mod owned;
+mod table;
+mod unexpected;
+
+pub(crate) use owned::Gift;
+pub(crate) use table::{BLOCKING, Entry, Fit, Outcome, Query, Stage, Table, VecLanding};
+pub use table::{ReceiveError, Status};
+pub(crate) use unexpected::{Arrived, offer_in, status_of};
+
+use super::handler::Service;
+use crate::base::envelope::{Class, Offer};
+use crate::base::sync::{AtomicBool, AtomicU64, Mutex, Ordering::Relaxed};
+use crate::transport::network::{Bulk, Remote};
+use crate::transport::node::{Inbox, Reader, Records};
+use crossbeam_utils::CachePadded;
+use owned::Gifts;
+use rustc_hash::FxHashMap;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use unexpected::Subscriptions;
+
+pub(crate) struct Mailbox {
+    pub inbox: Arc<Inbox>,
+    pub gifts: CachePadded<Mutex<Gifts>>,
+    pub desk: CachePadded<Desk>,
+    /// A hint that a thread of the image is waiting for a long send, and so has time to help with it.
+    pub awaits_answer: CachePadded<AtomicBool>,
+}
+
+/// What only the image's own threads use, as a rule.
+pub(crate) struct Desk {
+    pub state: Mutex<(Reader, State)>,
+    /// Counts the drives that did something, so that a waiter knows when to look again.
+    pub changes: AtomicU64,
+    /// Whether `state` has work that the inbox does not show.
+    pub has_work: AtomicBool,
+    /// Whether active messages wait for one of the image's threads.
+    pub has_unhandled: AtomicBool,
+    pub is_serving: AtomicBool,
+    /// Whether handlers must not run for now.
+    pub holds_handlers: AtomicBool,
+    /// Whether a subscription has ended since messages were last freed.
+    pub has_lapsed: AtomicBool,
+    pub active_sent: AtomicU64,
+    pub states_lent: AtomicU64,
+}
+
+#[derive(Default)]
+pub(crate) struct State {
+    pub requests: Table,
+    /// Receives without a message, oldest first.
+    pub posted: VecDeque<usize>,
+    /// Messages without a receive, oldest first, and the memory that they take.
+    pub unmatched: VecDeque<Arrived>,
+    pub unmatched_bytes: usize,
+    pub subscriptions: Subscriptions,
+    pub transfers: Transfers,
+    pub services: Services,
+    /// Credit not yet given back, by node.
+    pub owed: FxHashMap<(usize, Class), usize>,
+}
+
+impl Mailbox {
+    pub fn new((inbox, reader): (Arc<Inbox>, Reader)) -> Self {
+        let [has_work, has_unhandled, is_serving, holds_handlers, has_lapsed] = Default::default();
+        let [changes, active_sent, states_lent] = Default::default();
+        let state = Mutex::new((reader, State::default()));
+        let desk = Desk {
+            state,
+            changes,
+            has_work,
+            has_unhandled,
+            is_serving,
+            holds_handlers,
+            has_lapsed,
+            active_sent,
+            states_lent,
+        };
+        Self {
+            inbox,
+            gifts: CachePadded::default(),
+            desk: desk.into(),
+            awaits_answer: CachePadded::default(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_serving(&self) -> bool {
+        self.desk.is_serving.load(Relaxed)
+    }
+
+    /// Writes only a change, so that receivers keep the line.
+    #[inline(always)]
+    pub fn set_awaits_answer(&self, awaits: bool) {
+        if self.awaits_answer.load(Relaxed) != awaits {
+            self.awaits_answer.store(awaits, Relaxed);
+        }
+    }
+
+    #[inline(always)]
+    pub fn needs_driving(&self, is_own: bool, expected: usize) -> bool {
+        self.inbox.has_news(expected)
+            || self.desk.has_work.load(Relaxed)
+            || (is_own && self.desk.has_unhandled.load(Relaxed))
+    }
+}
+
+/// Long messages that are crossing the network.
+#[derive(Default)]
+pub(crate) struct Transfers {
+    /// With each one's request, and each receive's slot.
+    pub moving: Vec<(Bulk<'static>, usize, Option<usize>)>,
+    /// Receives that wait for a slot.
+    pub queued: VecDeque<(usize, Remote, Offer)>,
+}
+
+impl Transfers {
+    #[inline(always)]
+    pub fn any(&self) -> bool {
+        !self.moving.is_empty()
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Services {
+    pub open: Vec<(u64, &'static dyn Service)>,
+    pub opened: u64,
+    pub deferred: Records,
+    pub handled: u64,
+}
+
+impl Services {
+    #[inline(always)]
+    pub fn has_unhandled(&self) -> bool {
+        !self.deferred.is_empty()
+    }
+}

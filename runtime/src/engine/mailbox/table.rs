@@ -1,0 +1,277 @@
+//! The table of an image's sends and receives that have been started.
+//!
+//! Entries are plain words, written in place. Moving enums and structs about made the processor wait
+//! for its own stores, which tripled the cost of a short message.
+#![allow(unsafe_code)]
+
+use crate::base::element::Element;
+use crate::base::envelope::{Envelope, INTERNAL};
+use crate::base::line::Line;
+use crate::base::span::{Source, Target, resize_for_landing};
+use bytemuck::Pod;
+use std::any::Any;
+use std::fmt;
+
+/// The scope of a call that the caller waits for at once.
+pub(crate) const BLOCKING: usize = 0;
+
+/// Who sent a message, and how long it is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Status {
+    /// The sender's rank in the team.
+    pub source: usize,
+    /// The tag that the sender gave.
+    pub tag: u32,
+    /// The length of the whole message.
+    pub bytes: usize,
+}
+
+impl Status {
+    /// How many elements of type `T` the message holds. Not collective.
+    pub fn count<T>(&self) -> usize {
+        self.bytes.checked_div(size_of::<T>()).unwrap_or(0)
+    }
+}
+
+/// A message matched a receive, but did not fit it. The message is gone, and the buffer unchanged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ReceiveError {
+    /// The message is longer than the buffer, or there is no memory for its `Vec`.
+    #[error("the message from rank {} with tag {} has {} bytes, more than its buffer", .0.source, .0.tag, .0.bytes)]
+    Truncated(Status),
+    /// The message was sent as another element type.
+    #[error("the message from rank {} with tag {} was sent as another element type", .0.source, .0.tag)]
+    WrongType(Status),
+}
+
+/// What came of a request, in two words, which travel in registers.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Outcome {
+    source_and_tag: u64,
+    bytes_and_fit: u64,
+}
+
+impl Outcome {
+    #[inline(always)]
+    pub fn into_result(self) -> Result<Status, ReceiveError> {
+        let Self { source_and_tag, bytes_and_fit } = self;
+        let status = Status {
+            source: (source_and_tag >> 32) as usize,
+            tag: source_and_tag as u32,
+            bytes: (bytes_and_fit >> 2) as usize,
+        };
+        match bytes_and_fit & 3 {
+            fit if fit == Fit::Fits as u64 => Ok(status),
+            fit if fit == Fit::Truncated as u64 => Err(ReceiveError::Truncated(status)),
+            _ => Err(ReceiveError::WrongType(status)),
+        }
+    }
+}
+
+/// A call that names a peer and a tag. As a receive, it says which messages it takes.
+#[derive(Clone, Copy)]
+pub(crate) struct Query {
+    /// The verb, up to the peer: "send to".
+    pub verb: &'static &'static str,
+    pub context: u64,
+    pub peer: u64,
+    pub tag: u64,
+    pub site: Line,
+}
+
+impl Query {
+    /// Any peer, or any tag.
+    pub const ANY: u64 = u64::MAX;
+    const NO_TAG: u64 = u64::MAX - 1;
+
+    /// A one-sided call, from the user's line.
+    #[track_caller]
+    pub fn untagged(verb: &'static &'static str, peer: usize) -> Self {
+        Self { verb, context: 0, peer: peer as u64, tag: Self::NO_TAG, site: Line::caller() }
+    }
+
+    #[inline(always)]
+    pub(crate) fn matches(&self, envelope: &Envelope) -> bool {
+        let admits = |wanted: u64, given: u32| wanted == u64::from(given) || wanted == Self::ANY;
+        self.context == envelope.context
+            && admits(self.peer, envelope.source)
+            && admits(self.tag, envelope.tag)
+    }
+}
+
+impl fmt::Display for Query {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = |noun, number| {
+            if number == Self::ANY { format!("any {noun}") } else { format!("{noun} {number}") }
+        };
+        if self.context & INTERNAL != 0 {
+            return write!(f, "strided, waiting for rank {} at {}", self.peer, self.site);
+        }
+        write!(f, "{} {}", self.verb, name("rank", self.peer))?;
+        if self.tag != Self::NO_TAG {
+            write!(f, " with {}", name("tag", self.tag))?;
+        }
+        write!(f, " at {}", self.site)
+    }
+}
+
+/// A `Vec` that takes a message of any length.
+pub(crate) trait VecLanding: Send {
+    /// `None`, and nothing changes, unless that is whole elements for which there is memory.
+    fn resize_to(&mut self, bytes: usize) -> Option<Target<'_>>;
+    /// Becomes `gift`, a `Vec` of the same type.
+    fn adopt(&mut self, gift: Box<dyn Any>);
+}
+
+impl<T: Pod + Send> VecLanding for Vec<T> {
+    fn resize_to(&mut self, bytes: usize) -> Option<Target<'_>> {
+        let count = bytes.checked_div(size_of::<T>()).unwrap_or(0);
+        (count * size_of::<T>() == bytes && resize_for_landing(self, count)).then(|| Target::of_mut(self))
+    }
+
+    fn adopt(&mut self, gift: Box<dyn Any>) {
+        *self = *gift.downcast().expect("the element types have been compared");
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Stage {
+    Vacant,
+    /// A receive without a message.
+    Posted,
+    /// A send that awaits its answer.
+    Offered,
+    /// Matched, and crossing the network.
+    Moving,
+    /// A receive that awaits its sender's part of the copying.
+    Filling,
+    /// A get or an atomic that awaits replies.
+    Fetching,
+    Done,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Fit {
+    Fits,
+    Truncated,
+    WrongType,
+}
+
+pub(crate) struct Entry {
+    pub stage: Stage,
+    pub fit: Fit,
+    /// Whether nobody will collect the outcome.
+    pub is_detached: bool,
+    /// The scope that must see it finished, or [`BLOCKING`].
+    pub scope: usize,
+    pub query: Query,
+    /// The fingerprint of a receive's element type, and once it has failed for that, of its message's.
+    pub element: u64,
+    pub element_type: &'static Element,
+    pub source: Source<'static>,
+    pub target: Target<'static>,
+    /// Where a receive puts its message, in place of `target`.
+    pub vec: Option<&'static mut dyn VecLanding>,
+    pub status: Status,
+}
+
+// SAFETY: the spans stand for borrows of `Pod` data, which the thread that holds the lock uses alone.
+unsafe impl Send for Entry {}
+
+impl Entry {
+    #[inline(always)]
+    pub fn outcome(&self) -> Outcome {
+        Outcome {
+            source_and_tag: (self.status.source as u64) << 32 | u64::from(self.status.tag),
+            bytes_and_fit: (self.status.bytes as u64) << 2 | self.fit as u64,
+        }
+    }
+
+    /// Why a receive has failed, if it has.
+    pub fn failure(&self) -> Option<String> {
+        let (Status { source, tag, bytes }, wanted) = (self.status, self.element_type);
+        let count = |bytes: usize| bytes.checked_div(wanted.size).unwrap_or(0);
+        let problem = match self.fit {
+            Fit::Fits => return None,
+            Fit::Truncated => {
+                format!(
+                    "has {} x {}, but there is room for {}",
+                    count(bytes),
+                    wanted.name(),
+                    count(self.target.len())
+                )
+            }
+            Fit::WrongType => match Element::known().find(|(fingerprint, _)| *fingerprint == self.element) {
+                Some((_, sent)) => format!("was sent as {sent}, not as {}", wanted.name()),
+                None => format!("was not sent as {}", wanted.name()),
+            },
+        };
+        Some(format!("the message from rank {source} with tag {tag} {problem}"))
+    }
+
+    /// Where the data of the message that has matched goes.
+    #[inline(always)]
+    pub fn room(&self) -> Target<'static> {
+        self.target.slice(0..self.status.bytes)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Table {
+    pub entries: Vec<Entry>,
+    vacant: Vec<usize>,
+}
+
+impl Table {
+    /// A table this long is emptied when it falls idle, or one burst would slow every later walk.
+    const KEPT: usize = 1024;
+
+    #[inline(always)]
+    pub fn open(&mut self, stage: Stage, query: &Query, scope: usize) -> (usize, &mut Entry) {
+        let key = self.vacant.pop().unwrap_or_else(|| self.grow(*query));
+        let entry = &mut self.entries[key];
+        (entry.stage, entry.fit, entry.is_detached, entry.scope) = (stage, Fit::Fits, false, scope);
+        entry.query = Query {
+            verb: query.verb,
+            context: query.context,
+            peer: query.peer,
+            tag: query.tag,
+            site: query.site,
+        };
+        (key, entry)
+    }
+
+    #[cold]
+    fn grow(&mut self, query: Query) -> usize {
+        self.entries.push(Entry {
+            stage: Stage::Vacant,
+            fit: Fit::Fits,
+            is_detached: false,
+            scope: 0,
+            query,
+            element: 0,
+            element_type: Element::of::<()>(),
+            source: Source::EMPTY,
+            target: Target::EMPTY,
+            vec: None,
+            status: Status::default(),
+        });
+        self.entries.len() - 1
+    }
+
+    #[inline(always)]
+    pub fn close(&mut self, key: usize) {
+        self.entries[key].stage = Stage::Vacant;
+        self.vacant.push(key);
+        if self.vacant.len() > Self::KEPT && self.is_empty() {
+            *self = Self::default();
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.vacant.len() == self.entries.len()
+    }
+}

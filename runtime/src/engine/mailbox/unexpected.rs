@@ -1,0 +1,59 @@
+//! Messages that have found no receive, and which teams could still start one.
+
+use super::table::Status;
+use crate::base::envelope::{Content, Envelope, INTERNAL, Offer, footprint, is_built_in};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use std::sync::Weak;
+
+/// A message that has found no receive.
+pub(crate) struct Arrived {
+    pub envelope: Envelope,
+    pub payload: SmallVec<[u8; size_of::<Offer>()]>,
+}
+
+impl Arrived {
+    pub fn status(&self) -> Status {
+        status_of(&self.envelope, &self.payload)
+    }
+
+    /// Panics for an eager message.
+    pub fn offer(&self) -> Offer {
+        offer_in(&self.payload)
+    }
+
+    pub fn footprint(&self) -> usize {
+        footprint(self.payload.len())
+    }
+}
+
+#[inline(always)]
+pub(crate) fn status_of(envelope: &Envelope, payload: &[u8]) -> Status {
+    let bytes =
+        if envelope.content == Content::Eager { payload.len() } else { offer_in(payload).len as usize };
+    Status { source: envelope.source as usize, tag: envelope.tag, bytes }
+}
+
+pub(crate) fn offer_in(payload: &[u8]) -> Offer {
+    bytemuck::pod_read_unaligned(payload)
+}
+
+#[derive(Default)]
+pub(crate) struct Subscriptions {
+    /// Each is alive while the image holds a subscription.
+    pub by_team: FxHashMap<u64, Weak<dyn Send + Sync>>,
+    /// Calls under way that will add one.
+    pub expected: usize,
+}
+
+impl Subscriptions {
+    /// Whether a receive could still be started for a message of this team.
+    #[inline]
+    pub fn may_take(&self, context: u64) -> bool {
+        is_built_in(context)
+            || match self.by_team.get(&(context & !INTERNAL)) {
+                Some(subscription) => subscription.strong_count() != 0,
+                None => self.expected != 0,
+            }
+    }
+}

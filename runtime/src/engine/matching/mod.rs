@@ -1,0 +1,154 @@
+//! What a thread does in a mailbox that it has locked: matching messages, moving their data, and running handlers.
+
+mod arrival;
+mod copying;
+mod fetching;
+mod serving;
+mod unread;
+
+pub(crate) use unread::unread;
+
+use super::handler::is_in_handler;
+use super::mailbox::{Entry, Fit, Stage, State, Table};
+use super::runtime::{Address, Runtime};
+use crate::base::envelope::Class;
+use crate::base::error::{Error, ErrorKind};
+use crate::base::sync::{MutexGuard, Ordering::*};
+use crate::transport::node::{Popped, Pressure, Reader};
+
+/// Messages that one drive takes in, so that a flood cannot keep a thread from its own wait.
+const DRIVE_LIMIT: usize = 256;
+
+/// A mailbox, locked.
+pub(crate) struct Clerk<'a> {
+    runtime: &'a Runtime,
+    image: usize,
+    pub state: &'a mut State,
+    /// Whether this thread acts for the image, and so may run its handlers.
+    runs_handlers: bool,
+    /// Whether something has happened that a waiter may care about.
+    pub has_changed: bool,
+}
+
+/// Does `work` in a mailbox. `None` if the job has failed, and buffers are off limits.
+#[inline(always)]
+pub(crate) fn with_clerk<R>(
+    runtime: &Runtime,
+    image: usize,
+    mut locked: MutexGuard<'_, (Reader, State)>,
+    is_own: bool,
+    work: impl FnOnce(&mut Clerk<'_>, &mut Reader) -> R,
+) -> Option<R> {
+    if runtime.waiters.poison.is_set() {
+        return None;
+    }
+    let desk = &runtime.mailboxes[image].desk;
+    let (reader, state) = &mut *locked;
+    let runs_handlers = is_own && !desk.holds_handlers.load(Relaxed) && !is_in_handler();
+    let mut clerk = Clerk { runtime, image, state, runs_handlers, has_changed: false };
+    let result = work(&mut clerk, reader);
+    if clerk.has_changed {
+        desk.has_work.store(clerk.state.transfers.any(), Relaxed);
+        desk.has_unhandled.store(clerk.state.services.has_unhandled(), Relaxed);
+        desk.changes.store(desk.changes.load(Relaxed) + 1, Release);
+        drop(locked);
+        runtime.waiters.bells.ring(&[image]);
+        runtime.network.iter().for_each(|network| network.flush_own());
+    }
+    Some(result)
+}
+
+/// Takes in an image's messages, unless another thread is at it and the caller does not `insist`.
+#[inline]
+pub(crate) fn drive_mailbox(runtime: &Runtime, image: usize, is_own: bool, insist: bool) -> bool {
+    let mailbox = &runtime.mailboxes[image];
+    if !mailbox.needs_driving(is_own, 0) {
+        // Its writer will wake the receiver only, and the caller may be a sender behind it.
+        return insist && mailbox.inbox.is_held_up();
+    }
+    let state = &mailbox.desk.state;
+    let locked = if insist { Some(state.lock()) } else { state.try_lock() };
+    let drive = |clerk: &mut Clerk<'_>, reader: &mut Reader| {
+        clerk.drive(reader, |_| false);
+        clerk.has_changed
+    };
+    locked.and_then(|locked| with_clerk(runtime, image, locked, is_own, drive)).unwrap_or(false)
+}
+
+/// Ends a request whose outcome nobody will take, if it has finished. If it has failed, so does the job.
+#[inline]
+pub(crate) fn close_untaken(runtime: &Runtime, image: usize, requests: &mut Table, key: usize) -> bool {
+    let entry = &requests.entries[key];
+    if entry.stage != Stage::Done {
+        return false;
+    }
+    if entry.fit != Fit::Fits {
+        fail_for_untaken(runtime, image, entry);
+    }
+    requests.close(key);
+    true
+}
+
+#[cold]
+fn fail_for_untaken(runtime: &Runtime, image: usize, entry: &Entry) {
+    let (failure, rank, query) = (entry.failure().unwrap_or_default(), runtime.rank_of(image), entry.query);
+    let message =
+        format!("a receive failed, and nobody took its outcome: {failure}\n  image {rank}: {query}");
+    runtime.waiters.suspect(Error::new(ErrorKind::Misuse, message));
+}
+
+impl Clerk<'_> {
+    /// Takes in messages until there are none, or the caller `has_enough`. Leaving the rest in the
+    /// inbox lets a later receive take them without a copy.
+    #[inline(always)]
+    pub fn drive(&mut self, reader: &mut Reader, has_enough: impl Fn(&State) -> bool) {
+        if self.state.transfers.any() {
+            self.advance_transfers();
+        }
+        if self.runs_handlers && self.state.services.has_unhandled() {
+            self.handle_deferred();
+        }
+        reader.begin();
+        for _ in 0..DRIVE_LIMIT {
+            if has_enough(self.state) {
+                break;
+            }
+            match reader.pop(
+                #[inline(always)]
+                |envelope, payload| self.take_in(envelope, payload),
+            ) {
+                Popped::Nothing => break,
+                Popped::Message => {}
+                Popped::Relief => self.runtime.waiters.bells.ring_all(),
+            }
+            self.has_changed = true;
+        }
+    }
+
+    fn gauge(&self, pressure: Pressure, bytes: usize) {
+        if self.runtime.mailboxes[self.image].inbox.gauge(pressure, bytes) {
+            self.runtime.waiters.bells.ring_all();
+        }
+    }
+
+    /// Gives credit back for a message from `origin` that has been consumed.
+    #[inline]
+    fn repay(&mut self, origin: u32, class: Class, len: usize) {
+        if let Some(network) = &self.runtime.network
+            && let Address::Remote(from) = self.runtime.address_of(origin as usize)
+        {
+            let owed = self.state.owed.entry((from.node, class)).or_default();
+            network.repay(self.runtime.rank_of(self.image), from, class, len, owed);
+        }
+    }
+
+    #[inline(always)]
+    fn finish(&mut self, key: usize) {
+        let entry = &mut self.state.requests.entries[key];
+        entry.stage = Stage::Done;
+        if entry.is_detached {
+            close_untaken(self.runtime, self.image, &mut self.state.requests, key);
+        }
+        self.has_changed = true;
+    }
+}

@@ -1,0 +1,311 @@
+//! Starting sends, receives and fetches, and collecting what came of them.
+#![allow(unsafe_code)]
+
+use super::actor::Actor;
+use super::handler::is_in_handler;
+use super::mailbox::{BLOCKING, Gift, Outcome, Query, Stage, Status, Table, VecLanding};
+use super::matching::close_untaken;
+use super::runtime::Address;
+use crate::base::element::Element;
+use crate::base::envelope::{Class, Content, Envelope, Offer};
+use crate::base::span::{Source, Target};
+use crate::base::sync::Ordering::Relaxed;
+use crate::base::thresholds::CROWDED_EAGER_BYTES;
+use crate::transport::network::{Fare, MAX_PAYLOAD};
+use crate::transport::node::SLOT_BYTES;
+use bytemuck::Pod;
+use std::cell::Cell;
+use std::fmt;
+use std::task::Poll;
+
+/// Bytes of `Vec`s that may wait for an image before their senders wait too.
+const GIFT_BYTES: usize = 16 << 20;
+/// Users are told that a send of up to this much waits only for room.
+const BUFFERED_SEND_BYTES: usize = 60 << 10;
+/// Ends the description of such a send.
+pub(crate) const AWAITS_ROOM: &str = ", which waits for room at its receiver";
+
+/// Where a receive puts its message.
+pub(crate) enum Landing<'a> {
+    Slice(Target<'a>),
+    Vec(&'a mut dyn VecLanding),
+}
+
+/// A send or a receive that has been started.
+#[derive(Clone)]
+pub(crate) struct Pending {
+    key: usize,
+    /// How many changes the mailbox had had when it was last found unfinished.
+    seen: Cell<u64>,
+}
+
+impl Pending {
+    fn new(key: usize) -> Self {
+        Self { key, seen: Cell::new(u64::MAX) }
+    }
+
+    /// Starts a send. `None` if it has finished already.
+    ///
+    /// # Safety
+    /// The data stays valid and unchanged until the send has finished, or messages have been revoked.
+    #[inline(always)]
+    pub unsafe fn send(
+        actor: &Actor,
+        to: Address,
+        envelope: Envelope,
+        query: Query,
+        data: Source<'_>,
+        scope: usize,
+    ) -> Option<Self> {
+        let is_short = data.len() <= SLOT_BYTES
+            || match to {
+                Address::Local(_) => actor.waiters().crowded && data.len() <= CROWDED_EAGER_BYTES,
+                Address::Remote(_) => data.len() <= MAX_PAYLOAD,
+            };
+        if is_short && actor.runtime.post(to, envelope, [data, Source::EMPTY], Fare::Paid(Class::Tagged)) {
+            return None;
+        }
+        if is_in_handler() && data.len() <= MAX_PAYLOAD {
+            actor.runtime.post(to, envelope, [data, Source::EMPTY], Fare::Owed(Class::Tagged));
+            return None;
+        }
+        // SAFETY: the caller keeps the data for as long as the request needs it.
+        let data = unsafe { Source::from_raw(data.start(), data.len()) };
+        let place = if let Address::Local(_) = to { data.start().expose_provenance() } else { 0 };
+        let envelope = Envelope { content: Content::Offer, ..envelope };
+        Self::offer(actor, to, &envelope, (data.len(), place), Some((data, &{ query }, scope)))
+    }
+
+    /// Hands a `Vec` to an image of this node. Returns a request to wait for if many are unread.
+    pub fn give<T: Pod + Send>(
+        actor: &Actor,
+        image: usize,
+        envelope: &Envelope,
+        query: &Query,
+        values: Vec<T>,
+    ) -> Option<Self> {
+        let len = size_of_val(&values[..]);
+        let mut gifts = actor.runtime.mailboxes[image].gifts.lock();
+        let awaited = (gifts.bytes > GIFT_BYTES && !is_in_handler()).then_some((Source::EMPTY, query, 0));
+        gifts.bytes += values.footprint();
+        let key = gifts.gifts.insert(Box::new(values));
+        drop(gifts);
+        Self::offer(
+            actor,
+            Address::Local(image),
+            &Envelope { content: Content::Gift, ..*envelope },
+            (len, key),
+            awaited,
+        )
+    }
+
+    #[inline(never)]
+    fn offer(
+        actor: &Actor,
+        to: Address,
+        envelope: &Envelope,
+        (len, place): (usize, usize),
+        awaited: Option<(Source<'static>, &Query, usize)>,
+    ) -> Option<Self> {
+        let key = awaited.map(|(data, query, scope)| {
+            actor.mailbox().set_awaits_answer(scope == BLOCKING);
+            actor.with_clerk(|clerk, _| {
+                let (key, entry) = clerk.state.requests.open(Stage::Offered, query, scope);
+                entry.source = data;
+                key
+            })
+        });
+        let request = key.map_or(Offer::UNANSWERED, |key| key as u64);
+        let offer = [Offer { request, len: len as u64, place: place as u64 }];
+        actor.runtime.post(to, *envelope, [Source::of(&offer), Source::EMPTY], Fare::Free);
+        key.map(Self::new)
+    }
+
+    /// Starts a request that finishes once replies have filled `buffer`, which is not empty.
+    /// Returns the number that they must quote too.
+    ///
+    /// # Safety
+    /// Nothing else uses the buffer until the request has finished, or messages have been revoked.
+    pub unsafe fn fetch(actor: &Actor, query: &Query, buffer: Target<'_>, scope: usize) -> (Self, u64) {
+        actor.with_clerk(|clerk, _| {
+            let (key, entry) = clerk.state.requests.open(Stage::Fetching, query, scope);
+            // SAFETY: only the lifetime changes, and the caller answers for that.
+            entry.target = unsafe { Target::from_raw(buffer.start(), buffer.len()) };
+            entry.status.bytes = 0;
+            (Self::new(key), key as u64)
+        })
+    }
+
+    /// Starts a receive of elements of the type `element`.
+    ///
+    /// # Safety
+    /// Nothing else uses the landing until the receive has finished, or messages have been revoked.
+    #[inline(always)]
+    pub unsafe fn receive(
+        actor: &Actor,
+        query: &Query,
+        landing: Landing<'_>,
+        element: &'static Element,
+        scope: usize,
+    ) -> Self {
+        // SAFETY: only the lifetime changes, and the caller answers for that.
+        let landing = unsafe { std::mem::transmute::<Landing<'_>, Landing<'static>>(landing) };
+        actor.with_clerk(
+            #[inline(always)]
+            |clerk, _| {
+                let (key, entry) = clerk.state.requests.open(Stage::Posted, query, scope);
+                (entry.element, entry.element_type) = (element.fingerprint(), element);
+                (entry.target, entry.vec) = match landing {
+                    Landing::Slice(target) => (target, None),
+                    Landing::Vec(vec) => (Target::EMPTY, Some(vec)),
+                };
+                let pending = Self::new(key);
+                if clerk.state.unmatched.is_empty() || !clerk.match_unmatched(key) {
+                    clerk.state.posted.push_back(key);
+                    pending.seen.set(actor.mailbox().desk.changes.load(Relaxed));
+                }
+                pending
+            },
+        )
+    }
+
+    /// Moves messages along, and if the request has finished, runs `then` under the same lock.
+    ///
+    /// `expected` is the likely length of the next message.
+    #[inline(always)]
+    pub fn try_finish<R>(
+        &self,
+        actor: &Actor,
+        expected: usize,
+        then: impl FnOnce(Collector<'_>) -> R,
+    ) -> Poll<R> {
+        let (mailbox, key) = (actor.mailbox(), self.key);
+        let is_unchanged = || mailbox.desk.changes.load(Relaxed) == self.seen.get();
+        if is_unchanged() {
+            actor.listen();
+            if is_unchanged() && !mailbox.needs_driving(true, expected) {
+                return Poll::Pending;
+            }
+        }
+        actor.with_clerk(
+            #[inline(always)]
+            |clerk, reader| {
+                let is_done = |requests: &Table| requests.entries[key].stage == Stage::Done;
+                if !is_done(&clerk.state.requests) {
+                    clerk.drive(reader, |state| state.posted.is_empty() && is_done(&state.requests));
+                }
+                if is_done(&clerk.state.requests) {
+                    return Poll::Ready(then(Collector(&mut clerk.state.requests)));
+                }
+                if clerk.state.requests.entries[key].stage == Stage::Offered {
+                    mailbox.set_awaits_answer(true);
+                }
+                self.seen.set(mailbox.desk.changes.load(Relaxed) + u64::from(clerk.has_changed));
+                Poll::Pending
+            },
+        )
+    }
+
+    /// Waits for a request, and ends it. If that unwinds, messages are revoked first.
+    #[inline(always)]
+    pub fn finish(&self, actor: &Actor, expected: usize) -> Outcome {
+        let revocable = Revocable(actor);
+        let collect = |mut collector: Collector<'_>| collector.collect(self).expect("it has finished");
+        let outcome = actor.wait(
+            &self.describe(actor),
+            #[inline(always)]
+            || self.try_finish(actor, expected, collect),
+        );
+        revocable.disarm();
+        outcome
+    }
+
+    /// Waits for a request of a scope whose body has ended. The scope revokes messages if that unwinds.
+    pub fn finish_untaken(&self, actor: &Actor) {
+        let close =
+            |collector: Collector<'_>| close_untaken(&actor.runtime, actor.image, collector.0, self.key);
+        actor.wait(&self.describe(actor), || self.try_finish(actor, 0, close));
+    }
+
+    pub fn describe(&self, actor: &Actor) -> impl fmt::Display {
+        fmt::from_fn(|f| {
+            let (query, lacks_room) = {
+                let entry = &actor.mailbox().desk.state.lock().1.requests.entries[self.key];
+                (entry.query, entry.stage == Stage::Offered && entry.source.len() <= BUFFERED_SEND_BYTES)
+            };
+            write!(f, "{query}{}", if lacks_room { AWAITS_ROOM } else { "" })
+        })
+    }
+
+    /// Lets a request end by itself.
+    pub fn detach(&self, actor: &Actor) {
+        // A handler cannot take the lock. The scope then collects the request.
+        if !is_in_handler() {
+            let requests = &mut actor.mailbox().desk.state.lock().1.requests;
+            requests.entries[self.key].is_detached = true;
+            close_untaken(&actor.runtime, actor.image, requests, self.key);
+        }
+    }
+
+    /// Takes over the requests of a scope whose body has ended, and returns those not finished.
+    pub fn reclaim(actor: &Actor, scope: usize) -> Vec<Self> {
+        let requests = &mut actor.mailbox().desk.state.lock().1.requests;
+        if requests.is_empty() {
+            return Vec::new();
+        }
+        let open = requests
+            .entries
+            .iter_mut()
+            .enumerate()
+            .filter(|(_, entry)| entry.stage != Stage::Vacant && entry.scope == scope);
+        let mut own = Vec::from_iter(open.map(|(key, entry)| {
+            entry.is_detached = false;
+            Self::new(key)
+        }));
+        own.retain(|pending| !close_untaken(&actor.runtime, actor.image, requests, pending.key));
+        own
+    }
+
+    /// The first message that a receive would get, if it has arrived.
+    pub fn peek(actor: &Actor, query: &Query) -> Option<Status> {
+        actor.listen();
+        actor.with_clerk(|clerk, reader| {
+            clerk.drive(reader, |_| false);
+            clerk
+                .state
+                .unmatched
+                .iter()
+                .find(|arrived| query.matches(&arrived.envelope))
+                .map(|arrived| arrived.status())
+        })
+    }
+}
+
+/// Takes the outcomes of requests that have finished, which ends those requests.
+pub(crate) struct Collector<'a>(&'a mut Table);
+
+impl Collector<'_> {
+    #[inline(always)]
+    pub fn collect(&mut self, pending: &Pending) -> Option<Outcome> {
+        let entry = &self.0.entries[pending.key];
+        let outcome = (entry.stage == Stage::Done).then(|| entry.outcome())?;
+        self.0.close(pending.key);
+        Some(outcome)
+    }
+}
+
+/// Revokes all messages if it is dropped.
+pub(crate) struct Revocable<'a>(pub &'a Actor);
+
+impl Revocable<'_> {
+    #[inline(always)]
+    pub fn disarm(self) {
+        std::mem::forget(self);
+    }
+}
+
+impl Drop for Revocable<'_> {
+    fn drop(&mut self) {
+        self.0.runtime.revoke_messages();
+    }
+}

@@ -1,0 +1,158 @@
+//! A node's lanes to the others, which lane serves whom, and what the supervisor asks of them.
+
+use super::lane::Lane;
+use super::letters::Letters;
+use super::notice::{Counts, Notice};
+use super::wire::Fabric;
+use crate::base::error::{Error, ErrorKind};
+use crate::base::sync::{AtomicBool, Mutex, Ordering::Relaxed};
+use crate::base::wait::Waiters;
+use crate::transport::node::{Exposed, Inbox};
+use crossbeam_utils::CachePadded;
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
+
+/// An image on another node.
+#[derive(Clone, Copy)]
+pub(crate) struct Remote {
+    pub rank: usize,
+    pub node: usize,
+}
+
+/// Lanes let several threads be inside MPI at once. Each costs a communicator, and 256 KiB where it
+/// is received on. All that goes to one image takes one lane, which keeps it in order.
+const MAX_LANES: usize = 8;
+
+pub(super) struct Route {
+    pub(super) lane: Lane,
+    pub(super) letters: Letters,
+}
+
+pub(crate) struct Network {
+    pub(super) lanes: Box<[CachePadded<Route>]>,
+    pub(super) node: usize,
+    /// The rank of each node's first image, and then the number of images.
+    pub(super) first_ranks: Arc<[usize]>,
+    pub(super) inboxes: Box<[Arc<Inbox>]>,
+    pub(super) exposed: Arc<Exposed>,
+    pub(super) notices: Mutex<Vec<Notice>>,
+    /// The parts so far of each node's latest notice.
+    pub(super) notice_parts: Mutex<FxHashMap<usize, Vec<u8>>>,
+    pub(super) waiters: Arc<Waiters>,
+    /// Whether a lane has been polled since the helper last asked.
+    pub(super) attended: AtomicBool,
+}
+
+impl Network {
+    /// Collective over the nodes.
+    pub fn open(
+        fabric: &Fabric,
+        first_ranks: Arc<[usize]>,
+        inboxes: Box<[Arc<Inbox>]>,
+        exposed: Arc<Exposed>,
+        waiters: Arc<Waiters>,
+    ) -> Self {
+        let (node, lanes) = (fabric.node(), first_ranks[fabric.nodes()].min(MAX_LANES));
+        let route = |index| {
+            let receives = (first_ranks[node]..first_ranks[node + 1]).any(|rank| rank % lanes == index);
+            Route { lane: Lane::new(fabric.open_channel(), receives), letters: Letters::default() }.into()
+        };
+        let (lanes, attended) = ((0..lanes).map(route).collect(), AtomicBool::new(false));
+        let (notices, notice_parts) = Default::default();
+        Self { lanes, node, first_ranks, inboxes, exposed, notices, notice_parts, waiters, attended }
+    }
+
+    pub(super) fn nodes(&self) -> usize {
+        self.first_ranks.len() - 1
+    }
+
+    /// The lane on which an image receives.
+    pub(super) fn lane_of(&self, rank: usize) -> usize {
+        (rank as u32 % self.lanes.len() as u32) as usize
+    }
+
+    /// One of the lanes on which a node receives, chosen by `salt`.
+    pub(super) fn lane_into(&self, node: usize, salt: u64) -> usize {
+        let (first, end) = (self.first_ranks[node], self.first_ranks[node + 1]);
+        self.lane_of(first + (salt % (end - first) as u64) as usize)
+    }
+
+    /// The index in this node of the image `rank`, if it is here.
+    pub(super) fn image_of(&self, rank: usize) -> Option<usize> {
+        rank.checked_sub(self.first_ranks[self.node]).filter(|&image| image < self.inboxes.len())
+    }
+
+    /// The image `rank`, if it is on `node` and that is not this one.
+    pub(super) fn remote(&self, node: usize, rank: u64) -> Option<Remote> {
+        let ranks = self.first_ranks[node]..self.first_ranks[node + 1];
+        (node != self.node && ranks.contains(&(rank as usize)))
+            .then_some(Remote { rank: rank as usize, node })
+    }
+
+    /// Whether anyone has polled since the last call.
+    pub fn take_attended(&self) -> bool {
+        self.attended.swap(false, Relaxed)
+    }
+
+    /// Whether a long transfer is moving, so that polling should not pause.
+    pub fn is_streaming(&self) -> bool {
+        self.lanes.iter().any(|route| route.lane.is_streaming())
+    }
+
+    /// Whether MPI holds a user's buffer.
+    pub fn has_bulks(&self) -> bool {
+        self.lanes.iter().any(|route| route.lane.has_bulks())
+    }
+
+    /// How many MPI messages this node has sent for its images.
+    pub fn messages_sent(&self) -> u64 {
+        self.lanes
+            .iter()
+            .map(|route| route.lane.outgoing())
+            .map(|sent| sent.frames_sent - sent.notices_sent + sent.bulks_sent)
+            .sum()
+    }
+
+    /// This node's traffic so far, unless some will move with no word from another node.
+    pub fn counts(&self) -> Option<Counts> {
+        self.lanes.iter().try_fold(Counts::default(), |sums, route| Some(sums + route.lane.counts()?))
+    }
+
+    /// Asks the nodes whose letters are awaited whether they are in the same call.
+    pub fn send_reminders(&self) {
+        self.lanes
+            .iter()
+            .flat_map(|route| route.letters.reminders())
+            .for_each(|(node, notice)| self.notify(node, notice));
+    }
+
+    /// Tells a node's supervisor, which may be this node's.
+    pub fn notify(&self, node: usize, notice: Notice) {
+        if node == self.node {
+            return self.raise(notice);
+        }
+        let json = serde_json::to_vec(&notice).expect("a notice is plain data");
+        self.lanes[self.lane_into(node, 0)].lane.send_notice(node, &json);
+    }
+
+    /// Tells every other node's supervisor.
+    pub fn notify_others(&self, notice: impl Fn() -> Notice) {
+        (0..self.nodes()).filter(|&node| node != self.node).for_each(|node| self.notify(node, notice()));
+    }
+
+    pub fn take_notices(&self) -> Vec<Notice> {
+        std::mem::take(&mut self.notices.lock())
+    }
+
+    pub(super) fn raise(&self, notice: Notice) {
+        self.notices.lock().push(notice);
+        self.waiters.poison.wake_supervisor();
+    }
+
+    /// Fails the job, without stopping the caller.
+    #[cold]
+    pub fn reject(&self, sender: usize, what: &str) {
+        let message = format!("node {} got {what} from node {sender}", self.node);
+        self.waiters.poison.record(Error::new(ErrorKind::Network, message));
+    }
+}

@@ -1,0 +1,71 @@
+//! Counts the messages and rounds of the real schedules on many simulated nodes.
+
+use super::channel::Network;
+use super::link::Link;
+use super::sweep::Sweep;
+use super::wire::Fabric;
+use crate::base::span::Target;
+use crate::base::wait::{Poison, Waiters};
+use crate::engine::collective::{Erased, Sum};
+use crate::transport::node::{Exposed, Inbox};
+use std::sync::Arc;
+use std::task::{Context, Waker};
+
+/// Runs `call` on every node. Returns the most messages that one sent, and the rounds that it took.
+fn count(nodes: usize, call: impl AsyncFn(Link<'_>)) -> (u64, u32) {
+    let (fabrics, first_ranks) = (Fabric::simulate(nodes), Arc::<[usize]>::from_iter(0..=nodes));
+    let open = |fabric| {
+        let waiters = Arc::new(Waiters::new(1, false, true, Poison::new(false)));
+        Network::open(
+            fabric,
+            first_ranks.clone(),
+            [Inbox::open().0].into(),
+            Arc::new(Exposed::new(1)),
+            waiters,
+        )
+    };
+    let networks = Vec::from_iter(fabrics.iter().map(open));
+    let link = |(party, network)| Link {
+        network,
+        team: 0,
+        nodes: &first_ranks[..nodes],
+        party,
+        image: 0,
+        call: 0,
+        signature: 0,
+        is_lean: false,
+    };
+    let mut calls = Vec::from_iter(networks.iter().enumerate().map(|node| Box::pin(call(link(node)))));
+    let has_all_finished = |_: &u32| {
+        calls.retain_mut(|call| call.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+        fabrics[0].next_round();
+        calls.is_empty()
+    };
+    let rounds = (0..100).find(has_all_finished).unwrap();
+    (networks.iter().map(Network::messages_sent).max().unwrap(), rounds)
+}
+
+async fn reduce_all(link: Link<'_>, len: usize) {
+    let (mut value, mut room, sum) = (vec![link.party], [0usize], Erased::<usize, _>::new(Sum));
+    let (output, room) = (Target::of_mut(&mut value[..len]), Target::of_mut(&mut room));
+    let reduction = Some((&sum as _, room));
+    link.sweep(Sweep { from: None, to: None, input: output.source(), output, reduction, element_size: 8 })
+        .await;
+    assert!(len == 0 || value == [(0..link.nodes.len()).sum::<usize>()]);
+}
+
+#[test]
+fn messages_and_rounds_grow_with_the_logarithm_of_the_nodes() {
+    for nodes in [2, 3, 16, 100, 256, 1000, 4096] {
+        let (barrier, reduction) = (
+            count(nodes, async |link| reduce_all(link, 0).await),
+            count(nodes, async |link| reduce_all(link, 1).await),
+        );
+        println!("{nodes} nodes: (messages, rounds) of a barrier {barrier:?}, of a reduce_all {reduction:?}");
+        let (least, guests) = (nodes.ilog2(), u32::from(!nodes.is_power_of_two()));
+        for (messages, rounds) in [barrier, reduction] {
+            assert_eq!(messages, u64::from(least + guests));
+            assert!((least..=least + 2 * guests).contains(&rounds));
+        }
+    }
+}

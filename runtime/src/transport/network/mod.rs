@@ -1,0 +1,33 @@
+//! Traffic between nodes. The only place that names MPI.
+
+mod access;
+mod channel;
+mod cube;
+mod delivery;
+mod frame;
+#[cfg(all(test, not(loom)))]
+mod fuzz;
+#[cfg(all(test, not(loom)))]
+mod growth;
+mod lane;
+mod ledger;
+mod letters;
+mod link;
+mod notice;
+mod order;
+mod packs;
+mod polling;
+mod sweep;
+mod wire;
+
+pub(crate) use access::{ACCESS_BYTES, READER, ReplyTo, TO_READER, no_such_semaphore};
+pub(crate) use channel::{Network, Remote};
+pub(crate) use delivery::{Spans, Traffic};
+pub(crate) use frame::{Head, MAX_PAYLOAD, PostHead, TransferHead, UpdateHead};
+pub(crate) use lane::Bulk;
+pub(crate) use link::Link;
+pub(crate) use notice::{Census, Counts, Notice, Question, Rest, Testimony, Unread};
+pub(crate) use packs::{BULK_RECEIVES, Fare};
+pub(crate) use sweep::Sweep;
+pub(crate) use wire::Fabric;
+pub use wire::mpi_library;

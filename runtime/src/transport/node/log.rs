@@ -1,0 +1,71 @@
+//! An image's latest collective calls, which the supervisor reads to explain a disagreement.
+//!
+//! # Ordering
+//! A sequence lock. The writer stores `made`, fences with `Release`, and only then overwrites an
+//! old record. A reader that saw any overwritten word therefore sees, after its `Acquire` fence,
+//! a `made` that tells it so.
+#![allow(unsafe_code)]
+
+use crate::base::call::Call;
+use crate::base::element::Element;
+use crate::base::line::SharedLine;
+use std::ptr;
+use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering::*, fence};
+
+/// Twice as many calls as one image of a node can be ahead of another.
+pub(super) const KEPT: u64 = 64;
+
+#[derive(Default)]
+struct Record {
+    shape: AtomicU64,
+    count: AtomicUsize,
+    element: AtomicPtr<Element>,
+    site: SharedLine,
+}
+
+#[repr(align(128))]
+pub(super) struct Log {
+    made: AtomicU64,
+    records: [Record; KEPT as usize],
+}
+
+impl Log {
+    pub fn new() -> Self {
+        Self { made: AtomicU64::new(0), records: std::array::from_fn(|_| Record::default()) }
+    }
+
+    /// Records the next call, and returns its index. One thread at a time may do so.
+    #[inline(always)]
+    pub fn push(&self, call: &Call) -> u64 {
+        let index = self.made.load(Relaxed);
+        let record = &self.records[(index % KEPT) as usize];
+        fence(Release);
+        record.shape.store(bytemuck::cast(call.shape), Relaxed);
+        record.count.store(call.count, Relaxed);
+        record.element.store(ptr::from_ref(call.element).cast_mut(), Relaxed);
+        record.site.set(call.site);
+        self.made.store(index + 1, Release);
+        index
+    }
+
+    pub fn made(&self) -> u64 {
+        self.made.load(Acquire)
+    }
+
+    /// The call with this index, if it has been made and is still kept.
+    pub fn get(&self, index: u64) -> Option<Call> {
+        if index >= self.made() {
+            return None;
+        }
+        let record = &self.records[(index % KEPT) as usize];
+        let call = Call {
+            shape: bytemuck::checked::cast(record.shape.load(Relaxed)),
+            count: record.count.load(Relaxed),
+            // SAFETY: `push` has stored a `'static` reference here, and stores nothing else.
+            element: unsafe { &*record.element.load(Relaxed) },
+            site: record.site.get(),
+        };
+        fence(Acquire);
+        (self.made() < index + KEPT).then_some(call)
+    }
+}

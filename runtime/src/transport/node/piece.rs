@@ -1,0 +1,325 @@
+//! One image's part of a symmetric array: memory that other threads write at any time.
+//!
+//! It is never lent as a reference, outside a change of phase. Every access is an atomic of the
+//! piece's one width, or a copy in assembly, which the compiler must treat as a run of those.
+//! A piece of another language's memory has no one width: there, the program answers for races.
+#![allow(unsafe_code)]
+
+use crate::base::span::{Source, Target};
+use crate::base::thresholds::STREAMED_BYTES;
+use bytemuck::{CheckedBitPattern, NoUninit};
+use memmap2::{Advice, MmapOptions, MmapRaw};
+use std::slice::from_raw_parts;
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::*};
+
+#[derive(Clone, Copy, PartialEq, Debug, NoUninit, CheckedBitPattern)]
+#[repr(u8)]
+pub(crate) enum Update {
+    Load,
+    Swap,
+    CompareSwap,
+    Add,
+    Min,
+    Max,
+    And,
+    Or,
+    Xor,
+}
+
+/// How the bits of an element compare and add. Public only because a public trait names it.
+#[derive(Clone, Copy, PartialEq, Debug, NoUninit, CheckedBitPattern)]
+#[repr(u8)]
+pub enum Arithmetic {
+    Unsigned,
+    Signed,
+    Float,
+}
+
+pub(crate) struct Piece {
+    /// Fresh pages: an allocator's may have been touched elsewhere, and it may not give them back.
+    _pages: Option<MmapRaw>,
+    start: *mut u8,
+    len: usize,
+    /// The bytes in one atomic access.
+    width: usize,
+    /// Whether each access chooses its own width.
+    is_mixed: bool,
+}
+
+// SAFETY: the piece owns its memory, and every shared access is atomic.
+unsafe impl Send for Piece {}
+// SAFETY: likewise.
+unsafe impl Sync for Piece {}
+
+/// Evaluates `$body` with `$word` and `$atomic` as the types of a width.
+macro_rules! with_width {
+    ($width:expr, $word:ident, $atomic:ident, $body:expr) => {
+        with_width!(@match $width, $word, $atomic, $body, 8 u64 AtomicU64, 4 u32 AtomicU32, 2 u16 AtomicU16, 1 u8 AtomicU8)
+    };
+    (@match $width:expr, $word:ident, $atomic:ident, $body:expr, $($bytes:literal $w:ident $a:ident),*) => {
+        match $width {
+            $($bytes => {
+                type $word = $w;
+                type $atomic = $a;
+                $body
+            })*
+            _ => unreachable!("a width is 1, 2, 4 or 8"),
+        }
+    };
+}
+
+impl Piece {
+    /// Zeroed by the calling thread, which places it in that thread's NUMA domain.
+    pub fn new(len: usize, element_size: usize, alignment: usize) -> Option<Self> {
+        let mut pages = MmapOptions::new().len(len.checked_add(alignment)?).map_anon().ok()?;
+        // Only a hint, which spares random accesses most misses in the TLB.
+        _ = pages.advise(Advice::HugePage);
+        let skipped = pages.as_ptr().align_offset(alignment);
+        pages[skipped..][..len].fill(0);
+        let pages = MmapRaw::from(pages);
+        let (start, width) =
+            (pages.as_mut_ptr().wrapping_add(skipped), 1 << element_size.trailing_zeros().min(3));
+        Some(Self { _pages: Some(pages), start, len, width, is_mixed: false })
+    }
+
+    /// A piece of bytes over memory that exists, with words of any width in it.
+    ///
+    /// # Safety
+    /// See [`Segment::expose`](crate::foreign::Segment::expose).
+    pub unsafe fn mixed(start: *mut u8, len: usize) -> Self {
+        Self { _pages: None, start, len, width: 1, is_mixed: true }
+    }
+
+    /// The words that a short copy moves whole.
+    #[inline(always)]
+    fn copy_width(&self, address: *mut u8, len: usize) -> usize {
+        if self.is_mixed { 1 << (address.addr() | len | 8).trailing_zeros() } else { self.width }
+    }
+
+    /// The address of `len` bytes at `offset`, if they are in the piece and are whole words.
+    #[inline(always)]
+    fn at(&self, offset: usize, len: usize) -> Option<*mut u8> {
+        (offset.checked_add(len)? <= self.len && (offset | len) & (self.width - 1) == 0)
+            .then(|| self.start.wrapping_add(offset))
+    }
+
+    /// `None`, and nothing is written, if the bytes do not fit. A long write that `streams` goes past
+    /// the caches, which is faster if its reader shares none with us.
+    #[inline(always)]
+    pub fn write(&self, offset: usize, data: Source<'_>, streams: bool) -> Option<()> {
+        if streams && data.len() >= STREAMED_BYTES {
+            return self.stream(offset, data);
+        }
+        let (to, from) = (self.at(offset, data.len())?, data.start());
+        let width = self.copy_width(to, data.len());
+        // SAFETY: in bounds and aligned on our side, and `data` is valid.
+        unsafe {
+            if data.len() == width {
+                store_word(to, from, width);
+            } else if !opaque_copy(to, from, data.len(), width) {
+                copy_words(to, from, data.len(), width, store_word);
+            }
+        }
+        Some(())
+    }
+
+    #[inline(never)]
+    fn stream(&self, offset: usize, data: Source<'_>) -> Option<()> {
+        let start = self.at(offset, data.len())?;
+        let head = start.align_offset(64);
+        let tail = head + (data.len() - head) / 64 * 64;
+        // SAFETY: whole lines, at least one, inside both the piece and `data`.
+        let is_streamed = unsafe { opaque_stream(start.add(head), data.start().add(head), tail - head) };
+        let tail = if is_streamed { tail } else { head };
+        self.write(offset, data.slice(0..head), false)?;
+        self.write(offset + tail, data.slice(tail..data.len()), false)
+    }
+
+    /// Starts fetching the line at `offset`, for an update.
+    #[inline(always)]
+    pub fn prefetch(&self, offset: usize) {
+        crate::base::cache::prefetch_to_write(self.start.wrapping_add(offset));
+    }
+
+    /// `None` if the bytes are not in the piece.
+    #[inline(always)]
+    pub fn read(&self, offset: usize, buffer: Target<'_>) -> Option<()> {
+        let (to, from) = (buffer.start(), self.at(offset, buffer.len())?);
+        let width = self.copy_width(from, buffer.len());
+        // SAFETY: as in `write`.
+        unsafe {
+            if buffer.len() == width {
+                load_word(to, from, width);
+            } else if !opaque_copy(to, from, buffer.len(), width) {
+                copy_words(to, from, buffer.len(), width, load_word);
+            }
+        }
+        Some(())
+    }
+
+    /// Updates the word of `width` bytes at `offset`, and returns what it held. `None` if there is none.
+    #[inline(always)]
+    pub fn update(
+        &self,
+        offset: usize,
+        width: usize,
+        update: Update,
+        arithmetic: Arithmetic,
+        [operand, expected]: [u64; 2],
+    ) -> Option<u64> {
+        let word = self.at(offset, width).filter(|&word| self.copy_width(word, width) == width)?;
+        macro_rules! update {
+            ($atomic:ty, $unsigned:ty, $signed:ty, $float:ty) => {{
+                // SAFETY: in bounds, aligned, and of the piece's width.
+                let word = unsafe { <$atomic>::from_ptr(word.cast()) };
+                let operand = operand as $unsigned;
+                let apply = |change: &dyn Fn($unsigned) -> $unsigned| word.update(SeqCst, SeqCst, change);
+                let old = match (update, arithmetic) {
+                    (Update::Load, _) => word.load(SeqCst),
+                    (Update::Swap, _) => word.swap(operand, SeqCst),
+                    (Update::CompareSwap, _) => word
+                        .compare_exchange(expected as $unsigned, operand, SeqCst, SeqCst)
+                        .unwrap_or_else(|old| old),
+                    (Update::Add, Arithmetic::Float) => {
+                        apply(&|old| (<$float>::from_bits(old) + <$float>::from_bits(operand)).to_bits())
+                    }
+                    (Update::Add, _) => word.fetch_add(operand, SeqCst),
+                    (Update::Min, Arithmetic::Signed) => {
+                        apply(&|old| (old as $signed).min(operand as $signed) as $unsigned)
+                    }
+                    (Update::Max, Arithmetic::Signed) => {
+                        apply(&|old| (old as $signed).max(operand as $signed) as $unsigned)
+                    }
+                    (Update::Min, _) => word.fetch_min(operand, SeqCst),
+                    (Update::Max, _) => word.fetch_max(operand, SeqCst),
+                    (Update::And, _) => word.fetch_and(operand, SeqCst),
+                    (Update::Or, _) => word.fetch_or(operand, SeqCst),
+                    (Update::Xor, _) => word.fetch_xor(operand, SeqCst),
+                };
+                Some(u64::from(old))
+            }};
+        }
+        match width {
+            8 => update!(AtomicU64, u64, i64, f64),
+            4 => update!(AtomicU32, u32, i32, f32),
+            _ => None,
+        }
+    }
+
+    /// The piece as atomics of 32 and of 64 bits. Those that are not of its width are empty.
+    pub fn words(&self) -> (&[AtomicU32], &[AtomicU64]) {
+        let count = |width| if self.width == width { self.len / width } else { 0 };
+        // SAFETY: in bounds, aligned to a page, and of the piece's width.
+        unsafe { (from_raw_parts(self.start.cast(), count(4)), from_raw_parts(self.start.cast(), count(8))) }
+    }
+
+    /// The first byte, for a change of phase.
+    pub fn start(&self) -> *mut u8 {
+        self.start
+    }
+}
+
+/// # Safety
+/// `to` is an aligned word of a piece, and `from` is valid for `width` bytes.
+#[inline(always)]
+unsafe fn store_word(to: *mut u8, from: *const u8, width: usize) {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        with_width!(
+            width,
+            Word,
+            Atomic,
+            Atomic::from_ptr(to.cast()).store(from.cast::<Word>().read_unaligned(), Relaxed)
+        )
+    }
+}
+
+/// # Safety
+/// As for [`store_word`], the other way round.
+#[inline(always)]
+unsafe fn load_word(to: *mut u8, from: *const u8, width: usize) {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        with_width!(
+            width,
+            Word,
+            Atomic,
+            to.cast::<Word>().write_unaligned(Atomic::from_ptr(from.cast_mut().cast()).load(Relaxed))
+        )
+    }
+}
+
+/// # Safety
+/// `copy` may be called on every word of both.
+#[inline(always)]
+unsafe fn copy_words(
+    to: *mut u8,
+    from: *const u8,
+    len: usize,
+    width: usize,
+    copy: unsafe fn(*mut u8, *const u8, usize),
+) {
+    let mut at = 0;
+    while at < len {
+        // SAFETY: passed on to the caller.
+        unsafe { copy(to.add(at), from.add(at), width) };
+        at += width;
+    }
+}
+
+/// Copies with the C library's assembly, out of the compiler's sight. Returns false, having done
+/// nothing, for a few words, which must not tear, and on processors for which this is not written.
+///
+/// # Safety
+/// Both are valid for `len` bytes, and apart.
+#[inline(always)]
+unsafe fn opaque_copy(to: *mut u8, from: *const u8, len: usize, width: usize) -> bool {
+    #[cfg(all(target_arch = "x86_64", not(feature = "portable")))]
+    if len > 4 * width {
+        unsafe extern "C" {
+            fn memcpy(
+                to: *mut std::ffi::c_void,
+                from: *const std::ffi::c_void,
+                len: usize,
+            ) -> *mut std::ffi::c_void;
+        }
+        let most = crate::base::cache::longest_fast_copy(to, from);
+        for at in (0..len).step_by(most) {
+            let (to, from, len) = (to.wrapping_add(at), from.wrapping_add(at), most.min(len - at));
+            // SAFETY: a call by the C convention, with arguments that the caller answers for.
+            unsafe {
+                std::arch::asm!("call {}", in(reg) memcpy as *const (), in("rdi") to, in("rsi") from, in("rdx") len, clobber_abi("C"));
+            }
+        }
+        return true;
+    }
+    _ = (to, from, len, width);
+    false
+}
+
+/// As [`opaque_copy`], with stores that go past the caches, and a fence that orders them as usual.
+///
+/// # Safety
+/// As there. `to` starts a cache line, and `len` is one or more whole lines.
+unsafe fn opaque_stream(to: *mut u8, from: *const u8, len: usize) -> bool {
+    // SAFETY: the loop touches exactly `len` bytes on each side, with aligned stores.
+    #[cfg(all(target_arch = "x86_64", not(feature = "portable")))]
+    unsafe {
+        std::arch::asm!(
+            "2:",
+            "movdqu {first}, [{from} + {at}]",
+            "movdqu {second}, [{from} + {at} + 16]",
+            "movntdq [{to} + {at}], {first}",
+            "movntdq [{to} + {at} + 16], {second}",
+            "add {at}, 32",
+            "cmp {at}, {len}",
+            "jb 2b",
+            "sfence",
+            to = in(reg) to, from = in(reg) from, len = in(reg) len, at = inout(reg) 0usize => _,
+            first = out(xmm_reg) _, second = out(xmm_reg) _,
+            options(nostack),
+        );
+    }
+    _ = (to, from, len);
+    cfg!(all(target_arch = "x86_64", not(feature = "portable")))
+}
