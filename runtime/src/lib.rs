@@ -18,7 +18,8 @@
 //! }
 //! ```
 //!
-//! A function that can fail goes to [`try_run`]. The same binary runs by itself, under `parweave run`, or under `mpirun` or `srun`.
+//! A function that can fail goes to [`try_run`]. The same binary runs by itself, under
+//! `parweave run`, or under `mpirun` or `srun`.
 
 // The layers, from the top. Each imports only from those below it.
 mod job;

@@ -159,7 +159,7 @@ fn a_deadlock_is_explained() {
 
 #[test]
 #[cfg_attr(not(feature = "mpi"), ignore = "needs MPI")]
-fn a_long_letter_that_is_never_taken_is_a_deadlock() {
+fn a_long_broadcast_that_is_never_taken_is_a_deadlock() {
     fails(&["2x1"], &["deadlock", "image 0: broadcast", "image 1: receive"], |image| match image.rank() {
         0 => image.world().broadcast_in_place(&mut vec![0u8; 4 << 20], 0),
         _ => _ = image.world().receive(&mut [0], None, None),

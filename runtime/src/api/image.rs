@@ -79,7 +79,8 @@ impl Image {
 
     /// Prints `message`, and ends every process of the job with the exit status `status`. Not collective.
     ///
-    /// No destructor runs, and `run` does not return, unless the job has failed already. A status outside 0 to 255 becomes 255.
+    /// No destructor runs, and `run` does not return, unless the job has failed already.
+    /// A status outside 0 to 255 becomes 255.
     pub fn abort(&self, status: i32, message: impl Display) -> ! {
         let message = format!("image {} aborted the job with status {status}: {message:#}", self.rank());
         let poison = &self.actor.waiters().poison;

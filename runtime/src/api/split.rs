@@ -6,7 +6,7 @@ use super::team::Team;
 use crate::base::call::{Call, Kind, Site};
 use crate::base::envelope::INTERNAL;
 use crate::base::error::{Error, ErrorKind};
-use crate::base::line::Line;
+use crate::base::line::SourceLine;
 use crate::engine::Subscription;
 use crate::engine::collective::{Max, NO_OPERATOR, Operation};
 use bytemuck::{Pod, Zeroable};
@@ -96,7 +96,7 @@ impl Team {
     #[track_caller]
     pub fn strided(&self, start: usize, stride: isize, size: usize) -> Option<Self> {
         let _observation = self.actor.observe("strided", 0);
-        let (ranks, site) = (Progression { start, stride, size }, Line::caller());
+        let (ranks, site) = (Progression { start, stride, size }, SourceLine::caller());
         let call = format_args!("{ranks} at {site}");
         let last = ranks.nth(size.checked_sub(1)?).filter(|&last| last.max(start) < self.size());
         if last.is_none() || (stride == 0 && size > 1) {
@@ -166,7 +166,7 @@ impl Team {
     fn join(&self, id: u64, rank: usize, members: impl Iterator<Item = usize>) -> Self {
         let memberships = &self.own.memberships;
         let world_ranks = || members.map(|rank| self.roster.world_rank(rank)).collect();
-        Team::new(memberships.join((id, memberships.parties), rank, Call::bare(Kind::Leave), world_ranks))
+        Team::new(memberships.join((id, memberships.grouping), rank, Call::bare(Kind::Leave), world_ranks))
     }
 
     /// Lays the members out in `rows` and `columns`. Collective.

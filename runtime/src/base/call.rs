@@ -2,7 +2,7 @@
 
 use crate::base::element::{Element, mix};
 use crate::base::error::{Error, ErrorKind};
-use crate::base::line::Line;
+use crate::base::line::SourceLine;
 use bytemuck::{CheckedBitPattern, NoUninit};
 use std::fmt;
 
@@ -165,7 +165,7 @@ pub(crate) struct Call {
     pub element: &'static Element,
     /// Elements in one block.
     pub count: usize,
-    pub site: Line,
+    pub site: SourceLine,
 }
 
 impl Call {
@@ -174,7 +174,7 @@ impl Call {
     #[inline(always)]
     pub fn bare(kind: Kind) -> Self {
         let shape = Shape { kind, operator: OperatorName::None, entry: Entry::My, exit: Exit::My, root: 0 };
-        Self { shape, element: Element::of::<()>(), count: 0, site: Line::caller() }
+        Self { shape, element: Element::of::<()>(), count: 0, site: SourceLine::caller() }
     }
 
     /// A hash of all that images must agree on.
@@ -251,14 +251,14 @@ impl fmt::Display for Call {
 }
 
 /// A call that is not collective, for reports.
-pub(crate) struct Site(pub &'static str, pub Line);
+pub(crate) struct Site(pub &'static str, pub SourceLine);
 
 impl Site {
     /// From the user's line.
     #[track_caller]
     #[inline(always)]
     pub fn of(name: &'static str) -> Self {
-        Self(name, Line::caller())
+        Self(name, SourceLine::caller())
     }
 }
 

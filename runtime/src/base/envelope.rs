@@ -24,13 +24,15 @@ pub(crate) fn is_built_in(team: u64) -> bool {
 pub(crate) enum Content {
     /// A tagged message with its data.
     Eager,
-    /// A tagged message whose data stays with its sender. The payload is an [`Offer`].
-    Offer,
-    /// A tagged message whose `Vec` waits among the receiver's gifts. The payload is an [`Offer`].
-    Gift,
-    /// Answers an offer, with an [`Answer`].
-    Answer,
-    /// Asks the sender of an offer in the same node to copy part of it, with a [`Push`].
+    /// Opens a rendezvous: a tagged message whose data stays with its sender. The payload is a [`RequestToSend`].
+    RequestToSend,
+    /// A tagged message whose `Vec` waits among the receiver's owned buffers. The payload is a [`RequestToSend`].
+    Owned,
+    /// The receive of a rendezvous between nodes has been started. The payload is a [`ClearToSend`].
+    ClearToSend,
+    /// Ends a rendezvous. The payload is the number of the request that has finished.
+    Finished,
+    /// Asks the sender of a rendezvous in the same node to copy part of it, with a [`Push`].
     Push,
     /// An active message: its payload, then its argument.
     Active,
@@ -56,30 +58,30 @@ pub(crate) struct Envelope {
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(crate) struct Offer {
-    /// What the answer must quote, or [`Offer::UNANSWERED`].
+pub(crate) struct RequestToSend {
+    /// The sender's request, or [`RequestToSend::UNAWAITED`].
     pub request: u64,
     pub len: u64,
-    /// Inside a node, the data's address or the gift's key.
+    /// Inside a node, the data's address or the owned buffer's key.
     pub place: u64,
 }
 
-impl Offer {
-    pub const UNANSWERED: u64 = u64::MAX;
+impl RequestToSend {
+    pub const UNAWAITED: u64 = u64::MAX;
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(crate) struct Answer {
+pub(crate) struct ClearToSend {
     pub request: u64,
-    /// The tag under which to send the data to the receiver's node, or 0 if the send is finished.
+    /// The tag under which to send the data to the receiver's node.
     pub bulk_tag: u64,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct Push {
-    /// The send's request, and the receive's, which an [`Answer`] must quote.
+    /// The send's request, and the receive's, which its last word must quote.
     pub request: u32,
     pub receive: u32,
     /// The address of the receive's buffer.

@@ -28,9 +28,9 @@ pub fn set_namer(namer: fn(u64) -> String) {
 
 /// The address of a `&'static Location`, which is even, or a token above a set bit.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Line(usize);
+pub(crate) struct SourceLine(usize);
 
-impl Line {
+impl SourceLine {
     #[track_caller]
     #[inline(always)]
     pub fn caller() -> Self {
@@ -46,7 +46,7 @@ impl Line {
     }
 }
 
-impl fmt::Display for Line {
+impl fmt::Display for SourceLine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.0 & 1 == 1 {
             return f
@@ -58,21 +58,21 @@ impl fmt::Display for Line {
 }
 
 /// A line that other threads may read. It orders nothing.
-pub(crate) struct SharedLine(AtomicUsize);
+pub(crate) struct SharedSourceLine(AtomicUsize);
 
-impl SharedLine {
+impl SharedSourceLine {
     #[inline(always)]
-    pub fn set(&self, line: Line) {
+    pub fn set(&self, line: SourceLine) {
         self.0.store(line.0, Relaxed);
     }
 
-    pub fn get(&self) -> Line {
-        Line(self.0.load(Relaxed))
+    pub fn get(&self) -> SourceLine {
+        SourceLine(self.0.load(Relaxed))
     }
 }
 
-impl Default for SharedLine {
+impl Default for SharedSourceLine {
     fn default() -> Self {
-        Self(Line::caller().0.into())
+        Self(SourceLine::caller().0.into())
     }
 }

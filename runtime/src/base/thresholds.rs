@@ -19,7 +19,7 @@ pub(crate) const CROWDED_POSTED_REDUCTION_BYTES: usize = 16 << 10;
 /// Of a collective between far cores. Parts of 8 KiB were half as fast as 32, and above 64 gained nothing.
 pub(crate) const STREAM_PART_BYTES: RangeInclusive<usize> = 16 << 10..=64 << 10;
 
-/// Data that has been offered or lent is streamed to a far core from here, since that takes another round
+/// Data that has been requested or lent is streamed to a far core from here, since that takes another round
 /// trip. Streaming against pulling took 2.7 and 2.6 µs for 8 KiB, and 5.2 and 8.6 µs for 32 KiB.
 pub(crate) const STREAMED_ON_REQUEST_BYTES: usize = 12 << 10;
 /// Where no round trip shows, as in a put or a run of messages, the two cost the same here.
@@ -34,7 +34,7 @@ pub(crate) const CROWDED_EAGER_BYTES: usize = 32 << 10;
 
 /// From here on, halving a value between nodes saves enough bytes for its extra rounds.
 pub(crate) const HALVING_BYTES: usize = 32 << 10;
-/// Up to this many bytes between two of many parties, fewer messages are worth extra hops.
+/// Up to this many bytes between two of many groups, fewer messages are worth extra hops.
 pub(crate) const ROUTED_BYTES: usize = 2 << 10;
-/// Between two or three parties, uneven pieces up to here go with their lengths, in one frame.
+/// Between two or three groups, uneven pieces up to here go with their lengths, in one frame.
 pub(crate) const BUNDLED_BYTES: usize = 48 << 10;

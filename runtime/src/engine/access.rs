@@ -3,7 +3,7 @@
 use super::actor::Actor;
 use super::runtime::Address;
 use crate::base::span::Source;
-use crate::transport::network::{Head, PostHead, Remote, no_such_semaphore};
+use crate::transport::network::{Head, Remote, SignalHead, no_such_semaphore};
 use crate::transport::node::SemaphoreId;
 use std::fmt::Display;
 use std::future::poll_fn;
@@ -18,7 +18,7 @@ pub(crate) fn send_access(
     what: &dyn Display,
     to: Remote,
     record: (&impl Head, &[Source<'_>]),
-    signal: Option<PostHead>,
+    signal: Option<SignalHead>,
     reply_len: usize,
 ) {
     let (network, route, may_wait) = (actor.runtime.network(), (actor.rank(), to), actor.may_wait());
@@ -64,20 +64,20 @@ pub(crate) fn start_quiet(actor: &Actor) -> impl Future<Output = ()> + Send + us
 
 /// A post by this image. Ends the job unless the semaphore could take it.
 #[inline(always)]
-pub(crate) fn signal_for(actor: &Actor, what: &dyn Display, id: SemaphoreId, count: u32) -> PostHead {
+pub(crate) fn signal_for(actor: &Actor, what: &dyn Display, id: SemaphoreId, count: u32) -> SignalHead {
     if id.is_boolean != 0 && count > 1 {
         actor.misuse(what, format_args!("a boolean semaphore cannot take a post of {count}"));
     }
     if id.owner as usize >= actor.runtime.size() {
         refuse_semaphore(actor, what, id);
     }
-    PostHead { id, count, from: actor.rank() as u32 }
+    SignalHead { id, count, from: actor.rank() as u32 }
 }
 
 /// `data` is the address and the length of what has just been put for it, if that is in this node.
 #[inline(always)]
-pub(crate) fn post_signal(actor: &Actor, what: &dyn Display, signal: PostHead, data: (usize, usize)) {
-    let PostHead { id, count, .. } = signal;
+pub(crate) fn post_signal(actor: &Actor, what: &dyn Display, signal: SignalHead, data: (usize, usize)) {
+    let SignalHead { id, count, .. } = signal;
     match actor.runtime.address_of(id.owner as usize) {
         Address::Remote(to) => send_access(actor, what, to, (&signal, &[]), None, 0),
         Address::Local(image) => {

@@ -2,13 +2,13 @@
 
 use super::handler::is_in_handler;
 use super::mailbox::Mailbox;
-use super::matching::{Clerk, drive_mailbox, with_clerk};
+use super::matching::{Matcher, drive_mailbox, with_matcher};
 use super::parked::{Parked, Task};
 use super::runtime::Runtime;
 use super::turns::Receipt;
 use crate::base::call::{Call, Site};
 use crate::base::error::{Error, ErrorKind};
-use crate::base::line::Line;
+use crate::base::line::SourceLine;
 use crate::base::observe::Observation;
 use crate::base::sync::Ordering::Relaxed;
 use crate::base::wait::{Awaits, Effort, Waiters};
@@ -44,7 +44,7 @@ impl Actor {
     pub fn observe(&self, operation: &'static str, bytes: usize) -> Observation<'_> {
         let caller = std::panic::Location::caller();
         Observation::of(self.runtime.observer.as_deref(), self.image, || {
-            ((operation, Line::of(caller)), bytes)
+            ((operation, SourceLine::of(caller)), bytes)
         })
     }
 
@@ -159,7 +159,7 @@ impl Actor {
 
     /// Starts a call that any waiting thread may move along: its non-blocking form.
     pub fn park(&self, receipt: &Receipt, call: Task) {
-        self.parked().start(self.waiters(), self.image, receipt.line(), call);
+        self.parked().start(self.waiters(), self.image, receipt.queue(), call);
     }
 
     /// Drops the image's unfinished calls, once the job has failed.
@@ -174,10 +174,10 @@ impl Actor {
 
     /// Does `work` in the image's mailbox. Unwinds if the job has failed.
     #[inline(always)]
-    pub(super) fn with_clerk<R>(&self, work: impl FnOnce(&mut Clerk<'_>, &mut Reader) -> R) -> R {
+    pub(super) fn with_matcher<R>(&self, work: impl FnOnce(&mut Matcher<'_>, &mut Reader) -> R) -> R {
         self.check_not_in_handler();
-        let locked = self.mailbox().desk.state.lock();
-        with_clerk(&self.runtime, self.image, locked, true, work)
+        let locked = self.mailbox().private.state.lock();
+        with_matcher(&self.runtime, self.image, locked, true, work)
             .unwrap_or_else(|| self.waiters().poison.unwind())
     }
 
@@ -213,7 +213,7 @@ impl Actor {
     /// thread or by the parent of a rayon task, could be waiting for that state.
     #[inline(always)]
     pub fn may_wait(&self) -> bool {
-        !is_in_handler() && self.mailbox().desk.states_lent.load(Relaxed) == 0
+        !is_in_handler() && self.mailbox().private.states_lent.load(Relaxed) == 0
     }
 
     /// Ends the job for a bad call by this image.

@@ -1,10 +1,10 @@
-//! Models of what guards users' buffers: offers, revocation, turns and parked calls, on the shipped code.
+//! Models of what guards users' buffers: rendezvous, revocation, turns and parked calls, on the shipped code.
 //!
 //! Loom fails a model if a buffer is touched in a race or after its owner has it back, or if a thread
 //! never wakes. `transport::node::loom_tests` ends with the proof that each of these can fail.
 #![allow(unsafe_code)]
 
-use super::actor::Actor;
+use super::actor::{Actor, assist_node};
 use super::mailbox::{BLOCKING, Query};
 use super::pending::{Landing, Pending};
 use super::runtime::{Address, Runtime};
@@ -32,7 +32,7 @@ use std::task::{Context, Poll, Waker};
 /// What a message is made of, which under loom also says how far its sender is.
 const NEAR: u8 = 1;
 const FAR: u8 = u8::MAX;
-/// Too long to be buffered, so that the offer stands until a receive takes it.
+/// Too long to be buffered, so that the request to send stands until a receive takes it.
 const LONG: usize = 4 * SHARED_COPY_BYTES;
 /// Seen only if a near sender has helped.
 const HALF_COPIED: (Access, usize) = (Access::Write, LONG / 2);
@@ -114,7 +114,7 @@ impl End {
                 );
             }
             Pending::send(&self.actor, Address::Local(RECEIVER), envelope, query, span.source(), scope)
-                .expect("an offer")
+                .expect("a rendezvous")
         }
     }
 
@@ -128,7 +128,7 @@ impl End {
         spin_until(|| pending.try_finish(&self.actor, 0, |_| ()).is_ready());
     }
 
-    /// Takes the offer in before it has a receive, so that a short one is buffered.
+    /// Takes the request to send in before it has a receive, so that a short one is buffered.
     fn probe_first(&self) {
         spin_until(|| Pending::peek(&self.actor, &self.query()).is_some());
         self.spin();
@@ -173,7 +173,7 @@ fn check_message(
 }
 
 #[test]
-fn an_offer_is_copied_before_its_sender_has_it_back() {
+fn a_rendezvous_is_copied_before_its_sender_has_it_back() {
     let cases: [(_, _, Ends); _] = [
         (1, SLOT_BYTES + 1, [End::leave_to_scope, End::block]),
         (4, SLOT_BYTES + 1, [End::spin, End::probe_first]),
@@ -333,7 +333,7 @@ fn a_thread_that_finishes_a_parked_call_wakes_its_owner() {
     let help = |helper: &Actor, signals: &Signals| {
         signals.is_enabled.store(true, Relaxed);
         spin_until(|| {
-            helper.runtime.assist(false);
+            assist_node(&helper.runtime, false);
             signals.has_answered.load(Relaxed)
         });
     };

@@ -37,7 +37,7 @@ impl Task {
 }
 
 /// Calls that take turns, of which only the first can move.
-struct Line {
+struct Queue {
     key: usize,
     tasks: VecDeque<Task>,
 }
@@ -46,51 +46,53 @@ struct Line {
 pub(crate) struct Parked {
     /// Lets a wait skip the lock. A thread that is given a handle also sees the store made for it.
     any: AtomicBool,
-    lines: Mutex<Vec<Line>>,
+    queues: Mutex<Vec<Queue>>,
 }
 
 impl Parked {
     /// Takes `task` as far as it goes without waiting, and keeps it if that is not the end.
-    pub fn start(&self, waiters: &Waiters, image: usize, line: usize, mut task: Task) {
+    pub fn start(&self, waiters: &Waiters, image: usize, queue: usize, mut task: Task) {
         if task.advance(waiters) {
             return;
         }
-        let mut lines = self.lines.lock();
-        match lines.iter_mut().find(|other| other.key == line) {
-            Some(line) => line.tasks.push_back(task),
-            None => lines.push(Line { key: line, tasks: [task].into() }),
+        let mut queues = self.queues.lock();
+        match queues.iter_mut().find(|other| other.key == queue) {
+            Some(queue) => queue.tasks.push_back(task),
+            None => queues.push(Queue { key: queue, tasks: [task].into() }),
         }
         self.any.store(true, Relaxed);
-        drop(lines);
+        drop(queues);
         // A peer that enabled the call just now may have looked for it in vain, and gone to sleep.
         if waiters.bells.anyone_asleep() {
-            self.drive_lines(waiters, image, true);
+            self.drive_queues(waiters, image, true);
         }
     }
 
-    /// Advances every line, unless another thread is at it and the caller does not `insist`.
+    /// Advances every queue, unless another thread is at it and the caller does not `insist`.
     ///
     /// Returns whether a call finished.
     #[inline(always)]
     pub fn drive(&self, waiters: &Waiters, image: usize, insist: bool) -> bool {
-        self.any.load(Relaxed) && self.drive_lines(waiters, image, insist)
+        self.any.load(Relaxed) && self.drive_queues(waiters, image, insist)
     }
 
-    fn drive_lines(&self, waiters: &Waiters, image: usize, insist: bool) -> bool {
-        let Some(mut lines) = (if insist { Some(self.lines.lock()) } else { self.lines.try_lock() }) else {
+    fn drive_queues(&self, waiters: &Waiters, image: usize, insist: bool) -> bool {
+        let Some(mut queues) = (if insist { Some(self.queues.lock()) } else { self.queues.try_lock() })
+        else {
             return false;
         };
         let mut finished = false;
-        lines.retain_mut(|line| {
-            while !waiters.poison.is_set() && line.tasks.front_mut().is_some_and(|task| task.advance(waiters))
+        queues.retain_mut(|queue| {
+            while !waiters.poison.is_set()
+                && queue.tasks.front_mut().is_some_and(|task| task.advance(waiters))
             {
-                line.tasks.pop_front();
+                queue.tasks.pop_front();
                 finished = true;
             }
-            !line.tasks.is_empty()
+            !queue.tasks.is_empty()
         });
-        self.any.store(!lines.is_empty(), Relaxed);
-        drop(lines);
+        self.any.store(!queues.is_empty(), Relaxed);
+        drop(queues);
         if finished {
             waiters.bells.ring(&[image]);
         }
@@ -103,6 +105,6 @@ impl Parked {
 
     /// Drops every call, taking back what it has lent. For a job that has failed.
     pub fn abandon(&self) {
-        self.lines.lock().clear();
+        self.queues.lock().clear();
     }
 }

@@ -3,15 +3,15 @@
 
 use super::actor::Actor;
 use super::handler::is_in_handler;
-use super::mailbox::{BLOCKING, Gift, Outcome, Query, Stage, Status, Table, VecLanding};
+use super::mailbox::{BLOCKING, Outcome, OwnedBuffer, Query, Stage, Status, Table, VecLanding};
 use super::matching::close_untaken;
 use super::runtime::Address;
 use crate::base::element::Element;
-use crate::base::envelope::{Class, Content, Envelope, Offer};
+use crate::base::envelope::{Class, Content, Envelope, RequestToSend};
 use crate::base::span::{Source, Target};
 use crate::base::sync::Ordering::Relaxed;
 use crate::base::thresholds::CROWDED_EAGER_BYTES;
-use crate::transport::network::{Fare, MAX_PAYLOAD};
+use crate::transport::network::{CreditUse, MAX_PAYLOAD};
 use crate::transport::node::SLOT_BYTES;
 use bytemuck::Pod;
 use std::cell::Cell;
@@ -19,7 +19,7 @@ use std::fmt;
 use std::task::Poll;
 
 /// Bytes of `Vec`s that may wait for an image before their senders wait too.
-const GIFT_BYTES: usize = 16 << 20;
+const OWNED_BYTES: usize = 16 << 20;
 /// Users are told that a send of up to this much waits only for room.
 const BUFFERED_SEND_BYTES: usize = 60 << 10;
 /// Ends the description of such a send.
@@ -62,22 +62,24 @@ impl Pending {
                 Address::Local(_) => actor.waiters().crowded && data.len() <= CROWDED_EAGER_BYTES,
                 Address::Remote(_) => data.len() <= MAX_PAYLOAD,
             };
-        if is_short && actor.runtime.post(to, envelope, [data, Source::EMPTY], Fare::Paid(Class::Tagged)) {
+        if is_short
+            && actor.runtime.send(to, envelope, [data, Source::EMPTY], CreditUse::Required(Class::Tagged))
+        {
             return None;
         }
         if is_in_handler() && data.len() <= MAX_PAYLOAD {
-            actor.runtime.post(to, envelope, [data, Source::EMPTY], Fare::Owed(Class::Tagged));
+            actor.runtime.send(to, envelope, [data, Source::EMPTY], CreditUse::Overdrawn(Class::Tagged));
             return None;
         }
         // SAFETY: the caller keeps the data for as long as the request needs it.
         let data = unsafe { Source::from_raw(data.start(), data.len()) };
         let place = if let Address::Local(_) = to { data.start().expose_provenance() } else { 0 };
-        let envelope = Envelope { content: Content::Offer, ..envelope };
-        Self::offer(actor, to, &envelope, (data.len(), place), Some((data, &{ query }, scope)))
+        let envelope = Envelope { content: Content::RequestToSend, ..envelope };
+        Self::request_to_send(actor, to, &envelope, (data.len(), place), Some((data, &{ query }, scope)))
     }
 
     /// Hands a `Vec` to an image of this node. Returns a request to wait for if many are unread.
-    pub fn give<T: Pod + Send>(
+    pub fn send_owned<T: Pod + Send>(
         actor: &Actor,
         image: usize,
         envelope: &Envelope,
@@ -85,22 +87,22 @@ impl Pending {
         values: Vec<T>,
     ) -> Option<Self> {
         let len = size_of_val(&values[..]);
-        let mut gifts = actor.runtime.mailboxes[image].gifts.lock();
-        let awaited = (gifts.bytes > GIFT_BYTES && !is_in_handler()).then_some((Source::EMPTY, query, 0));
-        gifts.bytes += values.footprint();
-        let key = gifts.gifts.insert(Box::new(values));
-        drop(gifts);
-        Self::offer(
+        let mut owned = actor.runtime.mailboxes[image].owned.lock();
+        let awaited = (owned.bytes > OWNED_BYTES && !is_in_handler()).then_some((Source::EMPTY, query, 0));
+        owned.bytes += values.footprint();
+        let key = owned.buffers.insert(Box::new(values));
+        drop(owned);
+        Self::request_to_send(
             actor,
             Address::Local(image),
-            &Envelope { content: Content::Gift, ..*envelope },
+            &Envelope { content: Content::Owned, ..*envelope },
             (len, key),
             awaited,
         )
     }
 
     #[inline(never)]
-    fn offer(
+    fn request_to_send(
         actor: &Actor,
         to: Address,
         envelope: &Envelope,
@@ -108,16 +110,16 @@ impl Pending {
         awaited: Option<(Source<'static>, &Query, usize)>,
     ) -> Option<Self> {
         let key = awaited.map(|(data, query, scope)| {
-            actor.mailbox().set_awaits_answer(scope == BLOCKING);
-            actor.with_clerk(|clerk, _| {
-                let (key, entry) = clerk.state.requests.open(Stage::Offered, query, scope);
+            actor.mailbox().set_awaits_receiver(scope == BLOCKING);
+            actor.with_matcher(|matcher, _| {
+                let (key, entry) = matcher.state.requests.open(Stage::Requested, query, scope);
                 entry.source = data;
                 key
             })
         });
-        let request = key.map_or(Offer::UNANSWERED, |key| key as u64);
-        let offer = [Offer { request, len: len as u64, place: place as u64 }];
-        actor.runtime.post(to, *envelope, [Source::of(&offer), Source::EMPTY], Fare::Free);
+        let request = key.map_or(RequestToSend::UNAWAITED, |key| key as u64);
+        let rts = [RequestToSend { request, len: len as u64, place: place as u64 }];
+        actor.runtime.send(to, *envelope, [Source::of(&rts), Source::EMPTY], CreditUse::None);
         key.map(Self::new)
     }
 
@@ -127,8 +129,8 @@ impl Pending {
     /// # Safety
     /// Nothing else uses the buffer until the request has finished, or messages have been revoked.
     pub unsafe fn fetch(actor: &Actor, query: &Query, buffer: Target<'_>, scope: usize) -> (Self, u64) {
-        actor.with_clerk(|clerk, _| {
-            let (key, entry) = clerk.state.requests.open(Stage::Fetching, query, scope);
+        actor.with_matcher(|matcher, _| {
+            let (key, entry) = matcher.state.requests.open(Stage::Fetching, query, scope);
             // SAFETY: only the lifetime changes, and the caller answers for that.
             entry.target = unsafe { Target::from_raw(buffer.start(), buffer.len()) };
             entry.status.bytes = 0;
@@ -150,19 +152,19 @@ impl Pending {
     ) -> Self {
         // SAFETY: only the lifetime changes, and the caller answers for that.
         let landing = unsafe { std::mem::transmute::<Landing<'_>, Landing<'static>>(landing) };
-        actor.with_clerk(
+        actor.with_matcher(
             #[inline(always)]
-            |clerk, _| {
-                let (key, entry) = clerk.state.requests.open(Stage::Posted, query, scope);
+            |matcher, _| {
+                let (key, entry) = matcher.state.requests.open(Stage::Expecting, query, scope);
                 (entry.element, entry.element_type) = (element.fingerprint(), element);
                 (entry.target, entry.vec) = match landing {
                     Landing::Slice(target) => (target, None),
                     Landing::Vec(vec) => (Target::EMPTY, Some(vec)),
                 };
                 let pending = Self::new(key);
-                if clerk.state.unmatched.is_empty() || !clerk.match_unmatched(key) {
-                    clerk.state.posted.push_back(key);
-                    pending.seen.set(actor.mailbox().desk.changes.load(Relaxed));
+                if matcher.state.unexpected.is_empty() || !matcher.match_unexpected(key) {
+                    matcher.state.expected.push_back(key);
+                    pending.seen.set(actor.mailbox().private.changes.load(Relaxed));
                 }
                 pending
             },
@@ -171,36 +173,36 @@ impl Pending {
 
     /// Moves messages along, and if the request has finished, runs `then` under the same lock.
     ///
-    /// `expected` is the likely length of the next message.
+    /// The next message is expected to have `likely_len` bytes, which are fetched ahead.
     #[inline(always)]
     pub fn try_finish<R>(
         &self,
         actor: &Actor,
-        expected: usize,
+        likely_len: usize,
         then: impl FnOnce(Collector<'_>) -> R,
     ) -> Poll<R> {
         let (mailbox, key) = (actor.mailbox(), self.key);
-        let is_unchanged = || mailbox.desk.changes.load(Relaxed) == self.seen.get();
+        let is_unchanged = || mailbox.private.changes.load(Relaxed) == self.seen.get();
         if is_unchanged() {
             actor.listen();
-            if is_unchanged() && !mailbox.needs_driving(true, expected) {
+            if is_unchanged() && !mailbox.needs_driving(true, likely_len) {
                 return Poll::Pending;
             }
         }
-        actor.with_clerk(
+        actor.with_matcher(
             #[inline(always)]
-            |clerk, reader| {
+            |matcher, reader| {
                 let is_done = |requests: &Table| requests.entries[key].stage == Stage::Done;
-                if !is_done(&clerk.state.requests) {
-                    clerk.drive(reader, |state| state.posted.is_empty() && is_done(&state.requests));
+                if !is_done(&matcher.state.requests) {
+                    matcher.drive(reader, |state| state.expected.is_empty() && is_done(&state.requests));
                 }
-                if is_done(&clerk.state.requests) {
-                    return Poll::Ready(then(Collector(&mut clerk.state.requests)));
+                if is_done(&matcher.state.requests) {
+                    return Poll::Ready(then(Collector(&mut matcher.state.requests)));
                 }
-                if clerk.state.requests.entries[key].stage == Stage::Offered {
-                    mailbox.set_awaits_answer(true);
+                if matcher.state.requests.entries[key].stage == Stage::Requested {
+                    mailbox.set_awaits_receiver(true);
                 }
-                self.seen.set(mailbox.desk.changes.load(Relaxed) + u64::from(clerk.has_changed));
+                self.seen.set(mailbox.private.changes.load(Relaxed) + u64::from(matcher.has_changed));
                 Poll::Pending
             },
         )
@@ -208,13 +210,13 @@ impl Pending {
 
     /// Waits for a request, and ends it. If that unwinds, messages are revoked first.
     #[inline(always)]
-    pub fn finish(&self, actor: &Actor, expected: usize) -> Outcome {
+    pub fn finish(&self, actor: &Actor, likely_len: usize) -> Outcome {
         let revocable = Revocable(actor);
         let collect = |mut collector: Collector<'_>| collector.collect(self).expect("it has finished");
         let outcome = actor.wait(
             &self.describe(actor),
             #[inline(always)]
-            || self.try_finish(actor, expected, collect),
+            || self.try_finish(actor, likely_len, collect),
         );
         revocable.disarm();
         outcome
@@ -230,8 +232,8 @@ impl Pending {
     pub fn describe(&self, actor: &Actor) -> impl fmt::Display {
         fmt::from_fn(|f| {
             let (query, lacks_room) = {
-                let entry = &actor.mailbox().desk.state.lock().1.requests.entries[self.key];
-                (entry.query, entry.stage == Stage::Offered && entry.source.len() <= BUFFERED_SEND_BYTES)
+                let entry = &actor.mailbox().private.state.lock().1.requests.entries[self.key];
+                (entry.query, entry.stage == Stage::Requested && entry.source.len() <= BUFFERED_SEND_BYTES)
             };
             write!(f, "{query}{}", if lacks_room { AWAITS_ROOM } else { "" })
         })
@@ -241,7 +243,7 @@ impl Pending {
     pub fn detach(&self, actor: &Actor) {
         // A handler cannot take the lock. The scope then collects the request.
         if !is_in_handler() {
-            let requests = &mut actor.mailbox().desk.state.lock().1.requests;
+            let requests = &mut actor.mailbox().private.state.lock().1.requests;
             requests.entries[self.key].is_detached = true;
             close_untaken(&actor.runtime, actor.image, requests, self.key);
         }
@@ -249,7 +251,7 @@ impl Pending {
 
     /// Takes over the requests of a scope whose body has ended, and returns those not finished.
     pub fn reclaim(actor: &Actor, scope: usize) -> Vec<Self> {
-        let requests = &mut actor.mailbox().desk.state.lock().1.requests;
+        let requests = &mut actor.mailbox().private.state.lock().1.requests;
         if requests.is_empty() {
             return Vec::new();
         }
@@ -269,11 +271,11 @@ impl Pending {
     /// The first message that a receive would get, if it has arrived.
     pub fn peek(actor: &Actor, query: &Query) -> Option<Status> {
         actor.listen();
-        actor.with_clerk(|clerk, reader| {
-            clerk.drive(reader, |_| false);
-            clerk
+        actor.with_matcher(|matcher, reader| {
+            matcher.drive(reader, |_| false);
+            matcher
                 .state
-                .unmatched
+                .unexpected
                 .iter()
                 .find(|arrived| query.matches(&arrived.envelope))
                 .map(|arrived| arrived.status())

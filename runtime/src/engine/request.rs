@@ -110,7 +110,7 @@ impl<'scope, B> Request<'scope, B> {
         match &self.awaited {
             Awaited::Nothing => true,
             Awaited::Call(call) => call.0.is_finished(),
-            Awaited::Message(pending) => pending.try_finish(&self.actor, 0, |_| ()).is_ready(),
+            Awaited::Message(pending) => pending.try_finish(self.actor, 0, |_| ()).is_ready(),
         }
     }
 
@@ -131,7 +131,7 @@ impl<'scope, B> Request<'scope, B> {
                 self.actor.wait_for(&call.0, &call.1);
                 Outcome::default()
             }
-            Awaited::Message(pending) => pending.finish(&self.actor, 0),
+            Awaited::Message(pending) => pending.finish(self.actor, 0),
         };
         self.end(outcome)
     }
@@ -216,7 +216,7 @@ impl<B> Drop for Request<'_, B> {
     #[inline]
     fn drop(&mut self) {
         if let Awaited::Message(pending) = &self.awaited {
-            pending.detach(&self.actor);
+            pending.detach(self.actor);
         }
     }
 }

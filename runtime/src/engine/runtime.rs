@@ -9,7 +9,7 @@ use crate::base::observe::{Findings, Observer};
 use crate::base::span::Source;
 use crate::base::sync::{AtomicU64, Ordering::SeqCst};
 use crate::base::wait::{Waiters, unwinding_cause};
-use crate::transport::network::{Fabric, Fare, Network, Notice, Remote};
+use crate::transport::network::{CreditUse, Fabric, Network, Notice, Remote};
 use crate::transport::node::{Exposed, Inbox};
 use crossbeam_utils::CachePadded;
 use std::sync::{Arc, Once};
@@ -158,12 +158,18 @@ impl Runtime {
 
     /// Sends a message, and never blocks. Returns false, having sent nothing, for want of room.
     #[inline(always)]
-    pub fn post(&self, to: Address, envelope: Envelope, payload: [Source<'_>; 2], fare: Fare) -> bool {
+    pub fn send(
+        &self,
+        to: Address,
+        envelope: Envelope,
+        payload: [Source<'_>; 2],
+        credit_use: CreditUse,
+    ) -> bool {
         match to {
-            Address::Remote(to) => self.network().post(to, &{ envelope }, payload, fare),
+            Address::Remote(to) => self.network().send(to, &{ envelope }, payload, credit_use),
             Address::Local(image) => {
                 let inbox = &self.mailboxes[image].inbox;
-                if matches!(fare, Fare::Paid(class) if inbox.is_congested(class)) {
+                if matches!(credit_use, CreditUse::Required(class) if inbox.is_congested(class)) {
                     return false;
                 }
                 inbox.push(envelope, payload);
@@ -191,6 +197,6 @@ impl Runtime {
 
     /// Returns once every thread that was in a mailbox when the job was poisoned has left it.
     pub fn clear_mailboxes(&self) {
-        self.mailboxes.iter().for_each(|mailbox| drop(mailbox.desk.state.lock()));
+        self.mailboxes.iter().for_each(|mailbox| drop(mailbox.private.state.lock()));
     }
 }

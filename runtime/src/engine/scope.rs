@@ -37,9 +37,9 @@ impl Started<'_> {
             self.actor.wait_for(&receipt, &call);
         }
         if self.has_messages.load(Relaxed) {
-            Pending::reclaim(&self.actor, self.name())
+            Pending::reclaim(self.actor, self.name())
                 .iter()
-                .for_each(|pending| pending.finish_untaken(&self.actor));
+                .for_each(|pending| pending.finish_untaken(self.actor));
             // A receive that was dropped may have failed the job, and its buffer is then stale.
             self.actor.waiters().poison.check();
         }
@@ -110,7 +110,7 @@ impl<'scope> Scope<'scope, '_> {
         future: impl Future<Output = ()> + 'scope,
     ) {
         let mut latest = self.started.latest.lock();
-        latest.retain(|(other, _)| other.line() != receipt.line() && !other.is_finished());
+        latest.retain(|(other, _)| other.queue() != receipt.queue() && !other.is_finished());
         latest.push((receipt.clone(), call));
         drop(latest);
         // SAFETY: `latest` makes the scope finish or drop the call before it ends.

@@ -13,7 +13,7 @@ pub(crate) struct Server<'a>(pub &'a Actor);
 impl Server<'_> {
     /// The name that the next set of handlers will have, on every image.
     pub fn next_service(self) -> u64 {
-        self.0.with_clerk(|clerk, _| clerk.state.services.opened)
+        self.0.with_matcher(|matcher, _| matcher.state.services.opened)
     }
 
     /// Lets `service` handle messages while `body` runs. The job fails if `body` unwinds.
@@ -21,19 +21,19 @@ impl Server<'_> {
         struct Close<'a>(&'a Actor, u64);
         impl Drop for Close<'_> {
             fn drop(&mut self) {
-                let desk = &self.0.mailbox().desk;
-                let open = &mut desk.state.lock().1.services.open;
+                let private = &self.0.mailbox().private;
+                let open = &mut private.state.lock().1.services.open;
                 open.retain(|(context, _)| *context != self.1);
-                desk.is_serving.store(!open.is_empty(), Relaxed);
+                private.is_serving.store(!open.is_empty(), Relaxed);
             }
         }
         let close = Close(self.0, self.next_service());
         // SAFETY: `close` removes the reference, under the lock that every use of it holds.
         let service = unsafe { std::mem::transmute::<&dyn Service, &'static dyn Service>(service) };
-        self.0.with_clerk(|clerk, _| {
-            clerk.state.services.open.push((close.1, service));
-            clerk.state.services.opened += 1;
-            self.0.mailbox().desk.is_serving.store(true, Relaxed);
+        self.0.with_matcher(|matcher, _| {
+            matcher.state.services.open.push((close.1, service));
+            matcher.state.services.opened += 1;
+            self.0.mailbox().private.is_serving.store(true, Relaxed);
         });
         let tripwire = self.0.waiters().tripwire();
         let result = body();
@@ -49,7 +49,7 @@ impl Server<'_> {
                 self.0.fetch_sub(1, Relaxed);
             }
         }
-        let lent = Lent(&self.0.mailbox().desk.states_lent);
+        let lent = Lent(&self.0.mailbox().private.states_lent);
         lent.0.fetch_add(1, Relaxed);
         body()
     }
@@ -62,20 +62,20 @@ impl Server<'_> {
 
     #[inline(always)]
     pub fn count_active_sent(self) {
-        self.0.mailbox().desk.active_sent.fetch_add(1, Relaxed);
+        self.0.mailbox().private.active_sent.fetch_add(1, Relaxed);
     }
 
     /// How many active messages the image has sent, and how many it has handled.
     pub fn active_counts(self) -> [u64; 2] {
-        self.0.with_clerk(|clerk, _| {
-            [self.0.mailbox().desk.active_sent.load(Relaxed), clerk.state.services.handled]
+        self.0.with_matcher(|matcher, _| {
+            [self.0.mailbox().private.active_sent.load(Relaxed), matcher.state.services.handled]
         })
     }
 
     /// Keeps the image's handlers from running while `body` does.
     pub fn holding_handlers(self, hold: bool, body: impl FnOnce()) {
-        let holds = &self.0.mailbox().desk.holds_handlers;
-        self.0.with_clerk(|_, _| holds.store(hold, Relaxed));
+        let holds = &self.0.mailbox().private.holds_handlers;
+        self.0.with_matcher(|_, _| holds.store(hold, Relaxed));
         body();
         holds.store(false, Relaxed);
         self.0.waiters().bells.ring(&[self.0.image]);
@@ -83,12 +83,12 @@ impl Server<'_> {
 
     /// Makes waiters look again at the handlers' state.
     pub fn note_change(self) {
-        self.0.with_clerk(|clerk, _| clerk.has_changed = true);
+        self.0.with_matcher(|matcher, _| matcher.has_changed = true);
     }
 
     /// Changes whenever the mailbox has done something, such as running a handler.
     #[inline(always)]
     pub fn mailbox_changes(self) -> u64 {
-        self.0.mailbox().desk.changes.load(Acquire)
+        self.0.mailbox().private.changes.load(Acquire)
     }
 }

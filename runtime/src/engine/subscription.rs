@@ -2,7 +2,7 @@
 
 use super::actor::Actor;
 use super::handler::is_in_handler;
-use super::matching::with_clerk;
+use super::matching::with_matcher;
 use crate::base::sync::Ordering::Relaxed;
 use std::sync::Arc;
 
@@ -12,8 +12,8 @@ pub(crate) struct Subscription(Actor);
 impl Subscription {
     pub fn new(actor: &Actor, team: u64) -> Arc<Self> {
         let subscription = Arc::new(Self(actor.clone()));
-        actor.with_clerk(|clerk, _| {
-            let by_team = &mut clerk.state.subscriptions.by_team;
+        actor.with_matcher(|matcher, _| {
+            let by_team = &mut matcher.state.subscriptions.by_team;
             // Only when the table is full, so that each team costs the same however many live.
             if by_team.len() == by_team.capacity() {
                 by_team.retain(|_, subscription| subscription.strong_count() != 0);
@@ -26,14 +26,14 @@ impl Subscription {
 
     /// Says that others may join a team, and send on it, before this image has subscribed.
     pub fn expect_team(actor: &Actor) {
-        actor.with_clerk(|clerk, _| clerk.state.subscriptions.expected += 1);
+        actor.with_matcher(|matcher, _| matcher.state.subscriptions.coming += 1);
     }
 
     /// Follows [`Self::expect_team`].
     pub fn has_made_team(actor: &Actor) {
-        actor.with_clerk(|clerk, _| {
-            clerk.state.subscriptions.expected -= 1;
-            clerk.free_unwanted();
+        actor.with_matcher(|matcher, _| {
+            matcher.state.subscriptions.coming -= 1;
+            matcher.free_unwanted();
         });
     }
 }
@@ -41,13 +41,13 @@ impl Subscription {
 impl Drop for Subscription {
     fn drop(&mut self) {
         let Actor { runtime, image } = &self.0;
-        let desk = &runtime.mailboxes[*image].desk;
+        let private = &runtime.mailboxes[*image].private;
         // A handler cannot take the lock. The next message that finds no receive then sees the flag.
-        desk.has_lapsed.store(true, Relaxed);
+        private.has_lapsed.store(true, Relaxed);
         if !is_in_handler() && !runtime.waiters.poison.is_set() {
-            with_clerk(runtime, *image, desk.state.lock(), false, |clerk, reader| {
-                clerk.drive(reader, |_| false);
-                clerk.free_unwanted();
+            with_matcher(runtime, *image, private.state.lock(), false, |matcher, reader| {
+                matcher.drive(reader, |_| false);
+                matcher.free_unwanted();
             });
         }
     }

@@ -89,7 +89,7 @@ impl<T: Send> Counted for Turns<T> {
     }
 }
 
-/// Tells when one call has finished, and with it all earlier calls in its line.
+/// Tells when one call has finished, and with it all earlier calls in its queue.
 #[derive(Clone)]
 pub(crate) struct Receipt {
     turns: Arc<dyn Counted>,
@@ -102,7 +102,7 @@ impl Receipt {
     }
 
     /// The same for calls that take turns with one another.
-    pub fn line(&self) -> usize {
+    pub fn queue(&self) -> usize {
         Arc::as_ptr(&self.turns).addr()
     }
 }

@@ -21,13 +21,13 @@ use crate::base::config::Config;
 use crate::base::envelope::{WORLD, team_id};
 use crate::base::error::{Error, ErrorKind, say};
 use crate::base::launch::Launch;
-use crate::base::line::Line;
+use crate::base::line::SourceLine;
 use crate::base::observe::Observer;
 use crate::base::placement::Plan;
 use crate::base::sync::Mutex;
 use crate::base::wait::{Crew, Poison, Waiters};
 use crate::engine::collective::{NO_OPERATOR, Operation};
-use crate::engine::membership::{Parties, Registry};
+use crate::engine::membership::{Grouping, Registry};
 use crate::engine::{Actor, Runtime, help, is_error};
 use crate::transport::network::{Fabric, Network};
 use ending::Ending;
@@ -131,7 +131,7 @@ fn run_job<R: Send, E: Display>(
     body: impl Fn(&Image) -> Result<R, E> + Sync,
 ) -> Result<Vec<R>, Error> {
     let results = Mutex::new(Vec::new());
-    let job = Job::new(config, fabric.as_ref(), is_fallible, Line::caller())?;
+    let job = Job::new(config, fabric.as_ref(), is_fallible, SourceLine::caller())?;
     job.run(fabric, &|image| match body(image) {
         // The alternate form of some errors has their causes too.
         Err(error) => Exit::Failed(format!("{error:#}")),
@@ -153,7 +153,7 @@ struct Job {
     registry: Arc<Registry>,
     crews: Vec<Arc<Crew>>,
     /// Where the user called `run`.
-    site: Line,
+    site: SourceLine,
     /// Images' threads that have started and not ended. Wraps below zero if one ends before it is counted.
     running: AtomicUsize,
     helper_stops: AtomicBool,
@@ -162,7 +162,12 @@ struct Job {
 }
 
 impl Job {
-    fn new(config: &Config, fabric: Option<&Fabric>, is_fallible: bool, site: Line) -> Result<Self, Error> {
+    fn new(
+        config: &Config,
+        fabric: Option<&Fabric>,
+        is_fallible: bool,
+        site: SourceLine,
+    ) -> Result<Self, Error> {
         let startup::Agreement { plan, images_per_node, nodes_of_host } = startup::agree(config, fabric)?;
         plan.notes.iter().for_each(|note| say(note));
         // In a flat job every image speaks for itself, so the others need their turns.
@@ -220,19 +225,19 @@ impl Job {
 
     fn run_image(&self, index: usize, body: &dyn Fn(&Image) -> Exit) {
         let actor = Actor { runtime: self.runtime.clone(), image: index };
-        let parties = if self.config.flat { Parties::Images } else { Parties::Nodes };
-        let memberships = Memberships::new(actor.clone(), self.registry.clone(), parties);
+        let grouping = if self.config.flat { Grouping::Images } else { Grouping::Nodes };
+        let memberships = Memberships::new(actor.clone(), self.registry.clone(), grouping);
         // Returning is a collective call, so that leaving early is a disagreement like any other.
         let farewell = Call { site: self.site, ..Call::bare(Kind::Return) };
         self.crews[index].as_image(
             |cause| actor.waiters().spoil(cause),
             || {
                 let (all, own) = (0..self.runtime.size(), self.runtime.own_ranks());
-                let node_team = (team_id(own.start, 0), Parties::Nodes);
+                let node_team = (team_id(own.start, 0), Grouping::Nodes);
                 let image = Image {
                     actor: actor.clone(),
                     world: Team::new(
-                        memberships.join((WORLD, parties), actor.rank(), farewell, || all.collect()),
+                        memberships.join((WORLD, grouping), actor.rank(), farewell, || all.collect()),
                     ),
                     node_team: Team::new(memberships.join(node_team, index, farewell, || own.collect())),
                     plan: self.plan.clone(),

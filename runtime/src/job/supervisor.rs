@@ -11,7 +11,7 @@ use super::rivals::Rivals;
 use super::stillness::Stillness;
 use crate::base::error::{Error, ErrorKind, say};
 use crate::engine::Runtime;
-use crate::engine::membership::{Charter, Registry};
+use crate::engine::membership::{LocalTeam, Registry};
 use crate::transport::network::{Census, Notice, Question, Rest};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -201,10 +201,10 @@ impl<'a> Supervisor<'a> {
     }
 
     fn find_disagreement(&self) -> Option<(u64, u64)> {
-        let first = |team: &Charter| {
+        let first = |team: &LocalTeam| {
             Some((team.roster.id, team.boards().find_map(|board| board.first_disagreement())?))
         };
-        self.registry.charters().iter().find_map(|team| first(team))
+        self.registry.local_teams().iter().find_map(|team| first(team))
     }
 
     fn tell_first_node(&mut self, notice: Notice) {
@@ -229,7 +229,7 @@ impl<'a> Supervisor<'a> {
                 self.is_stall_new();
             }
             Notice::Awaiting { team, call, signature } => {
-                let differs = |team: Arc<Charter>| {
+                let differs = |team: Arc<LocalTeam>| {
                     team.boards()
                         .flat_map(|board| board.calls(call))
                         .any(|(_, own)| own.signature() != signature)

@@ -4,7 +4,7 @@ use super::Active;
 use super::handlers::Handlers;
 use super::port::{Context, MAX_ACTIVE_BYTES, Port};
 use crate::base::element::Element;
-use crate::base::line::Line;
+use crate::base::line::SourceLine;
 use crate::base::span::Source;
 use crate::engine::{Uncounted, close_block};
 use bytemuck::{Pod, Zeroable};
@@ -57,7 +57,7 @@ impl<S: Send> Active<'_, S> {
         let result = body(&mut batch);
         // Starting after itself, so that the images do not all turn to the same target.
         let next = self.port.actor.rank() + 1;
-        let (targets, site) = ((next..batch.held.len()).chain(0..next), Line::caller());
+        let (targets, site) = ((next..batch.held.len()).chain(0..next), SourceLine::caller());
         close_block(self.port.actor, &result, || targets.for_each(|to| batch.flush(site, to)));
         result
     }
@@ -88,13 +88,16 @@ impl<A: Pod> Batch<'_, A> {
     fn send_without_room(&mut self, to: usize, item: A) {
         let size = self.held.len();
         if to >= size {
-            let what =
-                format_args!("send of {} to image {to} at {}", Element::of::<A>().name(), Line::caller());
+            let what = format_args!(
+                "send of {} to image {to} at {}",
+                Element::of::<A>().name(),
+                SourceLine::caller()
+            );
             self.port.actor.misuse(&what, format_args!("image {to} is not in a job of {size}"));
         }
         let most = (BATCH_BYTES / size_of::<A>()).max(1);
         if self.held[to].len() >= most {
-            self.flush(Line::caller(), to);
+            self.flush(SourceLine::caller(), to);
         }
         // Whole batches for every image at once would cost a short round more than its messages do.
         let held = &mut self.held[to];
@@ -102,7 +105,7 @@ impl<A: Pod> Batch<'_, A> {
         held.push(item);
     }
 
-    fn flush(&mut self, site: Line, to: usize) {
+    fn flush(&mut self, site: SourceLine, to: usize) {
         let held = &mut self.held[to];
         if !held.is_empty() {
             self.port.send(site, to, Batched::<A>(PhantomData), Some((Source::of(held), Element::of::<A>())));

@@ -13,7 +13,7 @@ use super::image::Image;
 use crate::base::call::{Call, Kind};
 use crate::base::element::Element;
 use crate::base::envelope::Envelope;
-use crate::base::line::Line;
+use crate::base::line::SourceLine;
 use crate::base::span::Source;
 use crate::base::sync::Mutex;
 use crate::engine::collective::{Erased, NO_OPERATOR, Operation, Sum};
@@ -127,13 +127,13 @@ impl<'a, S: Send> Active<'a, S> {
     /// While `to` has many messages unhandled, waits, and handles this image's.
     #[track_caller]
     pub fn send<A: Pod>(&self, to: usize, argument: A) {
-        self.port.send(Line::caller(), to, argument, None);
+        self.port.send(SourceLine::caller(), to, argument, None);
     }
 
     /// As [`Self::send`], with a payload, which may be overwritten on return. Not collective.
     #[track_caller]
     pub fn send_with<A: Pod, P: Pod>(&self, to: usize, argument: A, payload: &[P]) {
-        self.port.send(Line::caller(), to, argument, Some((Source::of(payload), Element::of::<P>())));
+        self.port.send(SourceLine::caller(), to, argument, Some((Source::of(payload), Element::of::<P>())));
     }
 
     /// Runs the handlers of messages that have arrived, and sends what is packed. Not collective.
@@ -163,7 +163,7 @@ impl<'a, S: Send> Active<'a, S> {
     pub fn block_until(&self, mut condition: impl FnMut(&S) -> bool) {
         /// Attempts in which only a change by the runtime is worth taking the state's lock for.
         const BRISK_ATTEMPTS: u32 = 64;
-        let (actor, site) = (self.port.actor, Line::caller());
+        let (actor, site) = (self.port.actor, SourceLine::caller());
         let (mut seen, mut attempts, _observation) = (None, 0u32, actor.observe("block_until", 0));
         actor.flush();
         actor.watch(&format_args!("block_until at {site}"), || {

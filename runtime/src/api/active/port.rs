@@ -3,10 +3,10 @@
 use crate::base::call::Site;
 use crate::base::element::Element;
 use crate::base::envelope::{Class, Content, Envelope};
-use crate::base::line::Line;
+use crate::base::line::SourceLine;
 use crate::base::span::Source;
 use crate::engine::{AWAITS_ROOM, Actor, Server, Uncounted};
-use crate::transport::network::Fare;
+use crate::transport::network::CreditUse;
 use bytemuck::Pod;
 use std::fmt;
 use std::task::Poll;
@@ -33,7 +33,7 @@ impl Port<'_> {
     #[inline]
     pub fn send<A: Pod>(
         &self,
-        site: Line,
+        site: SourceLine,
         to: usize,
         argument: A,
         payload: Option<(Source<'_>, &'static Element)>,
@@ -69,12 +69,13 @@ impl Port<'_> {
         };
         let (to, pieces) = (runtime.address_of(to), [data, Source::of(std::slice::from_ref(&argument))]);
         let may_wait = actor.may_wait();
-        let fare = if may_wait { Fare::Paid(Class::Active) } else { Fare::Owed(Class::Active) };
+        let credit_use =
+            if may_wait { CreditUse::Required(Class::Active) } else { CreditUse::Overdrawn(Class::Active) };
         // Replies never wait for room, so it is the requests that must.
         while may_wait && Server(actor).has_backlog() && actor.poll_messages() {}
         Server(actor).count_active_sent();
         actor.wait(&format_args!("{what}{AWAITS_ROOM}"), || {
-            if runtime.post(to, envelope, pieces, fare) { Poll::Ready(()) } else { Poll::Pending }
+            if runtime.send(to, envelope, pieces, credit_use) { Poll::Ready(()) } else { Poll::Pending }
         });
     }
 }
@@ -95,13 +96,13 @@ impl Context<'_> {
     /// As [`Active::send`](crate::Active::send). Not collective.
     #[track_caller]
     pub fn send<A: Pod>(&self, to: usize, argument: A) {
-        self.port.send(Line::caller(), to, argument, None);
+        self.port.send(SourceLine::caller(), to, argument, None);
     }
 
     /// As [`Active::send_with`](crate::Active::send_with). Not collective.
     #[track_caller]
     pub fn send_with<A: Pod, P: Pod>(&self, to: usize, argument: A, payload: &[P]) {
-        self.port.send(Line::caller(), to, argument, Some((Source::of(payload), Element::of::<P>())));
+        self.port.send(SourceLine::caller(), to, argument, Some((Source::of(payload), Element::of::<P>())));
     }
 
     /// Sends to [`Self::source`]. Not collective.

@@ -34,18 +34,18 @@ impl Operation<'_> {
             call,
             #[inline(always)]
             |member| {
-                if member.who.is_networked
+                if member.view.is_networked
                     || call.synchronises()
                     || !self.suits_posts()
                     || call.shape.operator == OperatorName::ExactSum
-                    || !posts(&self.blocks(&member.who), operator.is_some())
+                    || !posts(&self.blocks(&member.view), operator.is_some())
                 {
                     return self.block_on_future(actor, member, erased);
                 }
                 member.begin(call, self.inexact);
 
                 let tripwire = actor.waiters().tripwire();
-                let step = Posted::whole(self.blocks(&member.who), operator);
+                let step = Posted::whole(self.blocks(&member.view), operator);
                 actor.wait(
                     call,
                     #[inline(always)]

@@ -6,7 +6,7 @@ use super::phase::{BarrierId, MISMATCHED, Mismatch, NOBODY_NAMED, Phase, merge, 
 use super::total::Subtotal;
 use crate::api::team::Team;
 use crate::base::call::Kind;
-use crate::base::line::Line;
+use crate::base::line::SourceLine;
 use crate::engine::collective::{Erased, NO_OPERATOR, Operation, Operator, Sum, Term};
 use crate::engine::quiet;
 use bytemuck::Pod;
@@ -290,7 +290,7 @@ impl Team {
     /// Not collective. Ends the job if a phase is open.
     #[track_caller]
     pub fn consensus(&self) -> Option<u32> {
-        self.own.check_between_phases(&format_args!("consensus at {}", Line::caller()));
+        self.own.check_between_phases(&format_args!("consensus at {}", SourceLine::caller()));
         let tally = self.own.phase.tally.load(Relaxed);
         (tally != NOBODY_NAMED && tally != MISMATCHED).then_some(tally as u32)
     }

@@ -3,7 +3,7 @@
 
 use crate::api::team::{PhaseState, Team};
 use crate::base::call::{Call, Kind};
-use crate::base::line::Line;
+use crate::base::line::SourceLine;
 use crate::engine::collective::{Erased, Operation};
 use crate::engine::{Actor, Receipt, Task};
 use std::sync::Arc;
@@ -104,7 +104,7 @@ impl<'team> Phase<'team> {
 
     #[track_caller]
     fn receipt(&self) -> &Receipt {
-        let site = Line::caller();
+        let site = SourceLine::caller();
         self.receipt.as_ref().unwrap_or_else(|| {
             self.actor.misuse(
                 &format_args!("wait at {site}"),

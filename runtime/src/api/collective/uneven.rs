@@ -6,8 +6,8 @@ use super::destination::{Destination, Pieces};
 use crate::api::team::{Nonblocking, Team};
 use crate::base::call::{Call, Kind};
 use crate::base::span::{Source, Target, total_len};
-use crate::engine::collective::{List, Pattern, Sink, Transfer, framed};
-use crate::engine::membership::{Member, Who};
+use crate::engine::collective::{List, Pattern, Sink, UnevenMove, framed};
+use crate::engine::membership::{Member, View};
 use crate::engine::{Actor, Loaned, Request};
 use bytemuck::Pod;
 use std::marker::PhantomData;
@@ -60,15 +60,15 @@ impl<'a> Uneven<'a> {
     }
 
     #[inline(always)]
-    fn transfer<'b>(&'b self, who: &'b Who) -> Transfer<'b> {
-        Transfer { call: &self.call, who, pattern: self.pattern, pieces: &self.pieces }
+    fn moving<'b>(&'b self, view: &'b View) -> UnevenMove<'b> {
+        UnevenMove { call: &self.call, view, pattern: self.pattern, pieces: &self.pieces }
     }
 
     /// Returns how many bytes this member got.
     async fn run(&self, member: &mut Member, sink: &mut dyn Sink) -> usize {
         let mut bytes = 0;
         let body = async |member: &mut Member| {
-            bytes = self.transfer(&member.who).run(&mut member.seat, &mut member.distance, sink).await
+            bytes = self.moving(&member.view).run(&mut member.seat, &mut member.distance, sink).await
         };
         framed(member, &self.call, false, body).await;
         bytes
@@ -83,20 +83,20 @@ impl<'a> Uneven<'a> {
             call,
             #[inline(always)]
             |member| {
-                if call.synchronises() || !self.transfer(&member.who).is_short() {
+                if call.synchronises() || !self.moving(&member.view).is_short() {
                     return self.block_on_future(actor, member, &mut sink, false);
                 }
                 member.begin(call, false);
-                let (tripwire, transfer) = (actor.waiters().tripwire(), self.transfer(&member.who));
+                let (tripwire, moving) = (actor.waiters().tripwire(), self.moving(&member.view));
                 actor.wait(
                     call,
                     #[inline(always)]
-                    || transfer.try_send_short(&mut member.seat),
+                    || moving.try_send_short(&mut member.seat),
                 );
                 let bytes = actor.wait(
                     call,
                     #[inline(always)]
-                    || transfer.try_receive_short(&mut member.seat, &mut sink),
+                    || moving.try_receive_short(&mut member.seat, &mut sink),
                 );
                 let bytes = bytes.unwrap_or_else(|| self.block_on_future(actor, member, &mut sink, true));
                 tripwire.disarm();
@@ -117,7 +117,7 @@ impl<'a> Uneven<'a> {
         match has_posted {
             true => actor.block_on(
                 &self.call,
-                self.transfer(&member.who).run_long(&mut member.seat, &mut member.distance, sink),
+                self.moving(&member.view).run_long(&mut member.seat, &mut member.distance, sink),
             ),
             false => actor.block_on(&self.call, self.run(member, sink)),
         }

@@ -3,12 +3,12 @@
 use crate::api::image::Image;
 use crate::base::call::Site;
 use crate::base::error::Error;
-use crate::base::line::Line;
+use crate::base::line::SourceLine;
 use crate::base::span::Source;
 use crate::base::sync::{AtomicBool, Mutex, Ordering::*, fence};
 use crate::base::wait::unwinding_cause;
 use crate::engine::{Actor, Pending, quiet, send_access};
-use crate::transport::network::{ACCESS_BYTES, Fabric, READER, Remote, TO_READER, TransferHead};
+use crate::transport::network::{ACCESS_BYTES, CopyHead, Fabric, READER, Remote, TO_READER};
 use std::fmt;
 use std::task::Poll;
 
@@ -106,7 +106,7 @@ impl Delegate {
     #[track_caller]
     pub fn tell(&self, node: usize, subject: u64, bytes: &[u8]) {
         let (what, to) = (Site::of("tell"), Remote { rank: self.actor.runtime.first_ranks[node], node });
-        let head = TransferHead { array: TO_READER, start: subject, ..bytemuck::Zeroable::zeroed() };
+        let head = CopyHead { array: TO_READER, start: subject, ..bytemuck::Zeroable::zeroed() };
         for part in bytes.chunks(ACCESS_BYTES) {
             send_access(&self.actor, &what, to, (&head, &[Source::of(part)]), None, 0);
         }
@@ -137,7 +137,7 @@ impl Delegate {
     #[track_caller]
     #[cold]
     pub fn refuse(&self, problem: fmt::Arguments<'_>) -> ! {
-        self.actor.misuse(&Line::caller(), problem)
+        self.actor.misuse(&SourceLine::caller(), problem)
     }
 
     /// Why a call has unwound.

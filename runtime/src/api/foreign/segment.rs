@@ -225,5 +225,5 @@ impl Segment {
 fn reach(at: At<'_>, item: usize, len: usize) -> Reach<'_> {
     let is_strided = matches!(at, At::Strided { .. });
     assert!(!is_strided || len.is_multiple_of(item), "a buffer holds whole items");
-    Reach { at, group: if is_strided { item } else { 1 } }
+    Reach { at, item_len: if is_strided { item } else { 1 } }
 }

@@ -231,7 +231,7 @@ impl<T: Number> Atomic<'_, T> {
         // SAFETY: the request finishes before `old` is read.
         let pending = unsafe { self.send(to, update, operands, fetches.then(|| Target::of_mut(&mut old))) };
         if let Some(pending) = pending {
-            pending.finish(&self.actor, 0);
+            pending.finish(self.actor, 0);
         }
         old[0].to_word()
     }

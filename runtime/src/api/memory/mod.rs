@@ -19,7 +19,7 @@ use super::image::Image;
 use super::team::Team;
 use crate::base::call::{Call, Kind, Site, forged_agreement};
 use crate::base::element::{Element, mix};
-use crate::base::line::Line;
+use crate::base::line::SourceLine;
 use crate::base::sync::Ordering::Relaxed;
 use crate::base::wait::unwinding_cause;
 use crate::engine::collective::{Min, NO_OPERATOR, Operation, even_share};
@@ -171,7 +171,7 @@ impl Team {
         let runtime = &self.actor.runtime;
         let (mut bytes_of_host, mut members) = (0usize, 0);
         for (rank, &len) in lens.iter().enumerate() {
-            let node = self.roster.nodes[self.roster.party_of(rank)];
+            let node = self.roster.nodes[self.roster.group_of(rank)];
             members += usize::from(node == runtime.node);
             if runtime.nodes_of_host.binary_search(&node).is_ok() {
                 bytes_of_host = bytes_of_host.checked_add(len.checked_mul(element_size)?)?;
@@ -212,7 +212,7 @@ impl<T: Pod> Shared<T> {
     /// Frees the array as dropping it does, and waits until every member has. Collective.
     #[track_caller]
     pub fn free(mut self) {
-        let (actor, call) = (self.team.actor.clone(), Call { site: Line::caller(), ..self.birth });
+        let (actor, call) = (self.team.actor.clone(), Call { site: SourceLine::caller(), ..self.birth });
         let _observation = actor.observe_call(&call, || 0);
         self.birth = call;
         let team = self.team.clone();

@@ -8,7 +8,7 @@ use crate::base::span::{Source, Target};
 use crate::engine::{
     Awaited, BLOCKING, Loaned, Pending, Query, Request, Scope, post_signal, send_access, signal_for,
 };
-use crate::transport::network::{ACCESS_BYTES, PostHead, Remote, ReplyTo, TransferHead};
+use crate::transport::network::{ACCESS_BYTES, CopyHead, Remote, ReplyTo, SignalHead};
 use crate::transport::node::SemaphoreId;
 use bytemuck::Pod;
 use std::ops::Range;
@@ -45,17 +45,17 @@ impl<'a, I: AsRef<[usize]> + ?Sized> From<&'a I> for At<'a> {
     }
 }
 
-/// An [`At`] in which each strided index starts a `group` of consecutive elements.
+/// An [`At`] in which each strided index starts an item of `item_len` consecutive elements.
 #[derive(Clone, Copy)]
 pub(crate) struct Reach<'a> {
     pub at: At<'a>,
-    pub group: usize,
+    pub item_len: usize,
 }
 
 impl<'a> Reach<'a> {
     #[inline(always)]
     pub fn of(at: impl Into<At<'a>>) -> Self {
-        Self { at: at.into(), group: 1 }
+        Self { at: at.into(), item_len: 1 }
     }
 
     #[inline(always)]
@@ -74,7 +74,7 @@ impl<'a> Reach<'a> {
             At::Offset(start) => start.checked_add(count),
             _ if count == 0 => Some(0),
             At::Strided { start, stride } => {
-                start.checked_add(stride.checked_mul(count / self.group - 1)?)?.checked_add(self.group)
+                start.checked_add(stride.checked_mul(count / self.item_len - 1)?)?.checked_add(self.item_len)
             }
             At::Indices(indices) => indices.iter().max()?.checked_add(1),
         }
@@ -83,10 +83,10 @@ impl<'a> Reach<'a> {
     /// Calls `copy` with each run: its offset in the piece, and its bytes in the buffer.
     #[inline(always)]
     fn for_each_run(self, count: usize, size: usize, mut copy: impl FnMut(usize, Range<usize>)) {
-        let item = size * self.group;
+        let item = size * self.item_len;
         match self.at {
             At::Offset(start) => copy(start * size, 0..count * size),
-            _ => (0..count / self.group)
+            _ => (0..count / self.item_len)
                 .for_each(|nth| copy(self.index(nth) * size, nth * item..(nth + 1) * item)),
         }
     }
@@ -96,31 +96,31 @@ impl<'a> Reach<'a> {
         self,
         count: usize,
         size: usize,
-        blank: TransferHead,
-        mut send: impl FnMut(TransferHead, &'a [usize], Range<usize>),
+        blank: CopyHead,
+        mut send: impl FnMut(CopyHead, &'a [usize], Range<usize>),
     ) {
-        let (item, groups) = (size * self.group, count / self.group);
+        let (item, item_count) = (size * self.item_len, count / self.item_len);
         let per_record = ACCESS_BYTES / (item + size_of::<usize>());
         if matches!(self.at, At::Offset(_)) || per_record == 0 {
             return self.for_each_run(count, size, |offset, run| {
                 for first in run.clone().step_by(ACCESS_BYTES) {
                     let bytes = first..run.end.min(first + ACCESS_BYTES);
                     let start = (offset + first - run.start) as u64;
-                    send(TransferHead { start, item: bytes.len() as u32, count: 1, ..blank }, &[], bytes);
+                    send(CopyHead { start, item: bytes.len() as u32, count: 1, ..blank }, &[], bytes);
                 }
             });
         }
-        for first in (0..groups).step_by(per_record) {
-            let items = first..groups.min(first + per_record);
-            let head = TransferHead { item: item as u32, count: items.len() as u32, ..blank };
+        for first in (0..item_count).step_by(per_record) {
+            let items = first..item_count.min(first + per_record);
+            let head = CopyHead { item: item as u32, count: items.len() as u32, ..blank };
             let bytes = items.start * item..items.end * item;
             match self.at {
                 At::Strided { stride, .. } => {
                     let (start, stride) =
                         ((self.index(first) * size) as u64, stride.wrapping_mul(size) as u64);
-                    send(TransferHead { start, stride, ..head }, &[], bytes);
+                    send(CopyHead { start, stride, ..head }, &[], bytes);
                 }
-                At::Indices(indices) => send(TransferHead { is_indexed: 1, ..head }, &indices[items], bytes),
+                At::Indices(indices) => send(CopyHead { is_indexed: 1, ..head }, &indices[items], bytes),
                 At::Offset(_) => unreachable!("sent as runs"),
             }
         }
@@ -211,7 +211,7 @@ impl<'a, T: Pod> Window<'a, T> {
         data: &[T],
         rank: usize,
         at: Reach<'_>,
-        signal: Option<PostHead>,
+        signal: Option<SignalHead>,
     ) {
         let (actor, bytes) = (&self.messenger.actor, Source::of(data));
         let (mut landed, _observation) = ((0, 0), actor.observe_site(what, bytes.len()));
@@ -231,7 +231,7 @@ impl<'a, T: Pod> Window<'a, T> {
     }
 
     #[inline(never)]
-    fn write_remote(&self, what: &Site, data: &[T], to: Remote, at: Reach<'_>, signal: Option<PostHead>) {
+    fn write_remote(&self, what: &Site, data: &[T], to: Remote, at: Reach<'_>, signal: Option<SignalHead>) {
         let bytes = Source::of(data);
         at.for_each_record(data.len(), size_of::<T>(), self.blank_head(to), |head, indices, run| {
             let signal = signal.filter(|_| run.end == bytes.len());
@@ -277,7 +277,7 @@ impl<'a, T: Pod> Window<'a, T> {
         at.for_each_record(
             count,
             size_of::<T>(),
-            TransferHead { is_get: 1, ..self.blank_head(from) },
+            CopyHead { is_get: 1, ..self.blank_head(from) },
             |head, indices, run| {
                 let reply_to = [ReplyTo { rank: actor.rank() as u64, request, offset: run.start as u64 }];
                 send_access(
@@ -293,8 +293,8 @@ impl<'a, T: Pod> Window<'a, T> {
         Some(pending)
     }
 
-    fn blank_head(&self, to: Remote) -> TransferHead {
-        TransferHead { array: self.id, to: to.rank as u32, ..bytemuck::Zeroable::zeroed() }
+    fn blank_head(&self, to: Remote) -> CopyHead {
+        CopyHead { array: self.id, to: to.rank as u32, ..bytemuck::Zeroable::zeroed() }
     }
 }
 

@@ -6,7 +6,7 @@ mod nonblocking;
 use super::team::Messenger;
 use crate::base::element::Element;
 use crate::base::envelope::{Content, Envelope};
-use crate::base::line::Line;
+use crate::base::line::SourceLine;
 use crate::base::span::{Source, Target};
 use crate::engine::{
     Actor, Address, BLOCKING, Handle, Landing, Pending, Query, ReceiveError, Revocable, Status,
@@ -56,7 +56,7 @@ impl Messenger {
         let query = self.query(&"send to", Some(to), Some(tag));
         let (address, envelope) = self.address::<T>(to, tag);
         let Address::Local(image) = address else { return self.send(&data, to, tag) };
-        if let Some(pending) = Pending::give(&self.actor, image, &envelope, &query, data) {
+        if let Some(pending) = Pending::send_owned(&self.actor, image, &envelope, &query, data) {
             self.finish_send(&pending);
         }
     }
@@ -173,7 +173,7 @@ impl Messenger {
     #[track_caller]
     #[inline(always)]
     fn query(&self, verb: &'static &'static str, peer: Option<usize>, tag: Option<u32>) -> Query {
-        let site = Line::caller();
+        let site = SourceLine::caller();
         let query = || Query {
             verb,
             context: self.context,

@@ -11,7 +11,7 @@ use crate::base::sync::{
     AtomicU64, Mutex,
     Ordering::{Acquire, Relaxed},
 };
-use crate::engine::membership::{Member, Parties, Registry};
+use crate::engine::membership::{Grouping, Member, Registry};
 use crate::engine::{Actor, Dispenser, Task};
 use rustc_hash::FxHashMap;
 use std::cell::Cell;
@@ -26,8 +26,8 @@ const LAST_FOUNDING: u64 = (1 << FOUNDING_BITS) - 1;
 pub(crate) struct Memberships {
     actor: Actor,
     pub registry: Arc<Registry>,
-    /// How the members of a team fall into parties, unless it is the node's.
-    pub parties: Parties,
+    /// How the members of a team fall into groups, unless it is the node's.
+    pub grouping: Grouping,
     teams: Mutex<FxHashMap<u64, Rc<Own>>>,
     foundings: AtomicU64,
 }
@@ -73,7 +73,7 @@ impl Own {
         let parting = ticket.run(async move |member| {
             before.await;
             member.begin(&call, false);
-            member.who.barrier(&mut member.seat).await;
+            member.view.barrier(&mut member.seat).await;
             after();
         });
         // SAFETY: the future borrows nothing, and has no spans but empty ones.
@@ -91,11 +91,11 @@ impl Own {
 
 impl Memberships {
     #[expect(clippy::arc_with_non_send_sync, reason = "each `Own` stays with the thread that uses its team")]
-    pub fn new(actor: Actor, registry: Arc<Registry>, parties: Parties) -> Arc<Self> {
+    pub fn new(actor: Actor, registry: Arc<Registry>, grouping: Grouping) -> Arc<Self> {
         Arc::new(Self {
             actor,
             registry,
-            parties,
+            grouping,
             teams: Mutex::default(),
             foundings: AtomicU64::new(LAST_FOUNDING - 2),
         })
@@ -109,15 +109,15 @@ impl Memberships {
     /// Becomes member `rank` of the team `id`. Its last call will be `farewell`.
     pub fn join(
         self: &Arc<Self>,
-        (id, parties): (u64, Parties),
+        (id, grouping): (u64, Grouping),
         rank: usize,
         farewell: Call,
         world_ranks: impl FnOnce() -> Box<[usize]>,
     ) -> Rc<Own> {
-        let charter = self.registry.charter(&self.actor.runtime, id, parties, world_ranks);
+        let local_team = self.registry.local_team(&self.actor.runtime, id, grouping, world_ranks);
         let own = Rc::new(Own {
-            messenger: Messenger::new(self.actor.clone(), charter.roster.clone(), rank),
-            member: Dispenser::new(Member::new(self.actor.clone(), charter, rank)),
+            messenger: Messenger::new(self.actor.clone(), local_team.roster.clone(), rank),
+            member: Dispenser::new(Member::new(self.actor.clone(), local_team, rank)),
             phase: Arc::default(),
             arrays_made: Cell::new(0),
             memberships: self.clone(),

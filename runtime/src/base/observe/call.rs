@@ -1,11 +1,11 @@
 //! What is recorded of a call.
 
-use crate::base::line::Line;
+use crate::base::line::SourceLine;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
 /// An operation, and where it was called.
-pub(super) type Key = (&'static str, Line);
+pub(super) type Key = (&'static str, SourceLine);
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(super) struct Totals {

@@ -75,7 +75,7 @@ impl Timeline {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::base::line::Line;
+    use crate::base::line::SourceLine;
 
     #[test]
     fn a_full_timeline_keeps_the_longest_calls_of_the_whole_run() {
@@ -84,7 +84,7 @@ mod tests {
             let time =
                 Duration::from_nanos(if serial % 10_000 == 0 { 1 << 20 } else { serial * 7919 % 1000 });
             timeline.push(
-                ("call", Line::caller()),
+                ("call", SourceLine::caller()),
                 0,
                 Duration::from_secs(serial),
                 Totals { time, ..Totals::default() },

@@ -2,7 +2,7 @@
 
 use crate::base::call::Kind;
 use crate::base::span::{Source, Target};
-use crate::engine::membership::Who;
+use crate::engine::membership::View;
 use std::ops::Range;
 
 /// Whose blocks go where.
@@ -52,15 +52,15 @@ impl Pattern {
         self.to.is_none() && !self.split_source
     }
 
-    /// The seats in `party` that send.
+    /// The seats in `group` that send.
     #[inline(always)]
-    pub fn senders(self, who: &Who, party: usize) -> Range<usize> {
-        seats(who, party, self.from)
+    pub fn senders(self, view: &View, group: usize) -> Range<usize> {
+        seats(view, group, self.from)
     }
 
-    /// The seats in `party` that blocks from other parties go to. A block for all goes to the first.
-    pub fn landings(self, who: &Who, party: usize) -> Range<usize> {
-        if self.is_copied() { 0..1 } else { seats(who, party, self.to) }
+    /// The seats in `group` that blocks from other groups go to. A block for all goes to the first.
+    pub fn landings(self, view: &View, group: usize) -> Range<usize> {
+        if self.is_copied() { 0..1 } else { seats(view, group, self.to) }
     }
 
     /// How many blocks a sender has for the other ranks of a team.
@@ -70,11 +70,11 @@ impl Pattern {
     }
 }
 
-/// The seat in `party` of `only`, if it is there, or without one, all seats.
+/// The seat in `group` of `only`, if it is there, or without one, all seats.
 #[inline(always)]
-fn seats(who: &Who, party: usize, only: Option<usize>) -> Range<usize> {
-    let seat = |rank| who.roster.seat_in(party, rank).map_or(0..0, |seat| seat..seat + 1);
-    only.map_or(0..who.roster.ranks(party).len(), seat)
+fn seats(view: &View, group: usize, only: Option<usize>) -> Range<usize> {
+    let seat = |rank| view.roster.seat_in(group, rank).map_or(0..0, |seat| seat..seat + 1);
+    only.map_or(0..view.roster.ranks(group).len(), seat)
 }
 
 /// The part of `total` that falls to `rank`, when the first ranks get one more than the rest.
@@ -86,7 +86,7 @@ pub(crate) fn even_share(total: usize, rank: usize, size: usize) -> Range<usize>
 /// One member's view of a call's data.
 #[derive(Clone, Copy)]
 pub(crate) struct Blocks<'a> {
-    pub who: &'a Who,
+    pub view: &'a View,
     pub pattern: Pattern,
     /// Bytes in a block.
     pub len: usize,
@@ -110,7 +110,7 @@ impl<'a> Blocks<'a> {
     /// The block that this member sends to itself, if any, and where it goes.
     #[inline(always)]
     pub fn own_block(&self) -> Option<(Source<'a>, Target<'a>)> {
-        let me = self.who.rank;
+        let me = self.view.rank;
         (self.pattern.sends(me) && self.pattern.receives(me))
             .then(|| (self.block_for(self.source, me), self.block_from(self.target, me)))
     }
@@ -118,7 +118,7 @@ impl<'a> Blocks<'a> {
     /// The other seats and their ranks, starting after `seat` so that members spread out.
     #[inline(always)]
     pub fn others(&self, seat: usize) -> impl Iterator<Item = (usize, usize)> + use<'a> {
-        let ranks = self.who.neighbours();
+        let ranks = self.view.neighbours();
         (seat + 1..seat + ranks.len()).map(move |other| {
             let other = if other < ranks.len() { other } else { other - ranks.len() };
             (other, ranks[other])

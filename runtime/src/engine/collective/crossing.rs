@@ -1,12 +1,12 @@
-//! The blocks that a party trades with the others, sender by sender and then receiver by receiver.
+//! The blocks that a group trades with the others, sender by sender and then receiver by receiver.
 
 use super::blocks::Pattern;
 use crate::base::span::{Source, Target};
-use crate::engine::membership::Who;
+use crate::engine::membership::View;
 use crate::transport::network::{Spans, Traffic};
 
 pub(super) struct Crossing<'a, S, T> {
-    pub who: &'a Who,
+    pub view: &'a View,
     pub pattern: Pattern,
     /// The block that a seat sends to a rank.
     pub source: S,
@@ -14,16 +14,16 @@ pub(super) struct Crossing<'a, S, T> {
     pub target: T,
 }
 
-/// Each block that goes from one party to another, as the seats of its sender and its receiver.
+/// Each block that goes from one group to another, as the seats of its sender and its receiver.
 pub(super) fn pairs(
-    who: &Who,
+    view: &View,
     pattern: Pattern,
     from: usize,
     to: usize,
 ) -> impl Iterator<Item = (usize, usize)> + Clone + use<> {
-    let receivers = pattern.landings(who, to);
+    let receivers = pattern.landings(view, to);
     pattern
-        .senders(who, from)
+        .senders(view, from)
         .flat_map(move |sender| receivers.clone().map(move |receiver| (sender, receiver)))
 }
 
@@ -31,15 +31,15 @@ impl<'a, S: Fn(usize, usize) -> Source<'a>, T: Fn(usize, usize) -> Target<'a>> T
     for Crossing<'a, S, T>
 {
     fn outgoing(&self, to: usize) -> Spans<'_, false> {
-        let ranks = self.who.roster.ranks(to);
-        pairs(self.who, self.pattern, self.who.party, to)
+        let ranks = self.view.roster.ranks(to);
+        pairs(self.view, self.pattern, self.view.group, to)
             .map(|(sender, receiver)| (self.source)(sender, ranks[receiver]))
             .collect()
     }
 
     fn incoming(&self, from: usize) -> Spans<'_, true> {
-        let ranks = self.who.roster.ranks(from);
-        pairs(self.who, self.pattern, from, self.who.party)
+        let ranks = self.view.roster.ranks(from);
+        pairs(self.view, self.pattern, from, self.view.group)
             .map(|(sender, receiver)| (self.target)(receiver, ranks[sender]))
             .collect()
     }

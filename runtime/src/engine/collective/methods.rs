@@ -8,7 +8,7 @@ use super::blocks::{Blocks, Pattern};
 use crate::base::thresholds::{
     CROWDED_POSTED_BYTES, CROWDED_POSTED_REDUCTION_BYTES, POSTED_BYTES, STREAM_PART_BYTES,
 };
-use crate::engine::membership::Who;
+use crate::engine::membership::View;
 use crate::transport::node::{FAN_IN, INLINE_BYTES};
 
 #[derive(Clone, Copy)]
@@ -17,7 +17,7 @@ pub(super) enum Method {
     Lent,
     /// In parts of this length.
     Streamed(usize),
-    /// Posted or lent to an agent, which crosses the network.
+    /// Posted or lent to a leader, which crosses the network.
     Network,
 }
 
@@ -27,7 +27,7 @@ impl Method {
             Self::Posted => "posted",
             Self::Lent => "lent",
             Self::Streamed(_) => "streamed",
-            Self::Network => "by an agent",
+            Self::Network => "by a leader",
         }
     }
 }
@@ -39,21 +39,21 @@ pub(super) const CHUNK_BYTES: usize = 16 << 10;
 
 /// Whether a move in which a member has up to `len` bytes is posted.
 #[inline(always)]
-pub(super) fn posts_move(who: &Who, len: usize) -> bool {
-    let most = || if who.actor.waiters().crowded { CROWDED_POSTED_BYTES } else { POSTED_BYTES };
-    len <= INLINE_BYTES || (who.neighbours().len() > 1 && len <= most())
+pub(super) fn posts_move(view: &View, len: usize) -> bool {
+    let most = || if view.actor.waiters().crowded { CROWDED_POSTED_BYTES } else { POSTED_BYTES };
+    len <= INLINE_BYTES || (view.neighbours().len() > 1 && len <= most())
 }
 
 /// Whether a reduction of `len` bytes is posted.
 ///
-/// On a board with groups the two methods group operands differently, so there the choice must
+/// On a board with subtrees the two methods group operands differently, so there the choice must
 /// depend on the layout alone.
 #[inline(always)]
-pub(super) fn posts_reduction(who: &Who, len: usize) -> bool {
+pub(super) fn posts_reduction(view: &View, len: usize) -> bool {
     len <= INLINE_BYTES
-        || match who.neighbours().len() {
+        || match view.neighbours().len() {
             1 => false,
-            2..=FAN_IN if who.actor.waiters().crowded => len <= CROWDED_POSTED_REDUCTION_BYTES,
+            2..=FAN_IN if view.actor.waiters().crowded => len <= CROWDED_POSTED_REDUCTION_BYTES,
             _ => len <= POSTED_BYTES,
         }
 }
@@ -62,23 +62,23 @@ pub(super) fn posts_reduction(who: &Who, len: usize) -> bool {
 #[inline(always)]
 pub(crate) fn posts(blocks: &Blocks<'_>, reduces: bool) -> bool {
     match reduces {
-        true => posts_reduction(blocks.who, blocks.len),
-        false => posts_move(blocks.who, blocks.len * blocks.pattern.blocks_out(blocks.who.size)),
+        true => posts_reduction(blocks.view, blocks.len),
+        false => posts_move(blocks.view, blocks.len * blocks.pattern.blocks_out(blocks.view.size)),
     }
 }
 
 /// The part of each block that a step would carry, if streaming suits this call between far cores.
 pub(super) fn stream_part(
-    who: &Who,
+    view: &View,
     pattern: Pattern,
     len: usize,
     element_size: Option<usize>,
 ) -> Option<usize> {
     // Every receiver of a stream folds all operands, which only for a pair is no extra work.
-    if who.size == 1 || who.actor.waiters().crowded || (element_size.is_some() && who.size > 2) {
+    if view.size == 1 || view.actor.waiters().crowded || (element_size.is_some() && view.size > 2) {
         return None;
     }
-    let (least, most) = (*STREAM_PART_BYTES.start(), STREAM_PART_BYTES.end() / pattern.blocks_out(who.size));
+    let (least, most) = (*STREAM_PART_BYTES.start(), STREAM_PART_BYTES.end() / pattern.blocks_out(view.size));
     // With a root, senders and receivers are different members, and can work at the same time.
     let part = if pattern.root().is_some() { len / 2 } else { len };
     (most >= least)

@@ -16,19 +16,19 @@ impl Blocks<'_> {
     /// Every move but broadcast.
     pub async fn move_across_nodes(&self, seat: &mut Seat) {
         if seat.members() == 1 && self.len <= POSTED_BYTES && !self.source.overlaps(self.target) {
-            // A party of one needs no board.
+            // A group of one needs no board.
             self.cross(|_, to| self.block_for(self.source, to), |_| self.target).await;
             return self.own_block().into_iter().for_each(|(source, target)| target.copy_from(source));
         }
-        match posts_move(self.who, self.len * self.who.size) {
+        match posts_move(self.view, self.len * self.view.size) {
             true => self.post_across(seat).await,
             false => self.move_by_lending(seat).await,
         }
     }
 
-    /// The agent answers with an image of the party's targets, in which it fills the remote blocks.
+    /// The leader answers with an image of the group's targets, in which it fills the remote blocks.
     async fn post_across(&self, seat: &mut Seat) {
-        let target_len = self.len * if self.pattern.split_target { self.who.size } else { 1 };
+        let target_len = self.len * if self.pattern.split_target { self.view.size } else { 1 };
         let place = |member| if self.pattern.split_source { member } else { 0 };
         let step = Posted::<dyn Combine>::whole(*self, None);
         poll_fn(|_| step.try_send(seat)).await;
@@ -36,14 +36,14 @@ impl Blocks<'_> {
             let mut answer = vec![0; target_len * (place(seat.members() - 1) + 1)];
             let targets = Target::of_mut::<u8>(&mut answer);
             self.cross(
-                |member, to| step.part_of(seat.posted(member), self.who.neighbours()[member], to),
+                |member, to| step.part_of(seat.posted(member), self.view.neighbours()[member], to),
                 |member| targets.block(place(member), target_len),
             )
             .await;
             seat.announce(targets.source());
         }
         poll_fn(|_| step.try_receive(seat)).await;
-        if self.pattern.receives(self.who.rank) {
+        if self.pattern.receives(self.view.rank) {
             let place = place(seat.index());
             self.copy_remote_blocks(seat.answer().await.block(place, target_len));
         }
@@ -52,13 +52,13 @@ impl Blocks<'_> {
     /// Copies the blocks from other nodes out of `filled`, which is laid out as our target is.
     fn copy_remote_blocks(&self, filled: Source<'_>) {
         if let Some(root) = self.pattern.from {
-            if self.who.seat_of(root).is_none() {
+            if self.view.seat_of(root).is_none() {
                 self.target.copy_from(filled);
             }
             return;
         }
         let mut start = 0;
-        for local in self.who.neighbours().iter().copied().chain([self.who.size]) {
+        for local in self.view.neighbours().iter().copied().chain([self.view.size]) {
             let gap = start * self.len..local * self.len;
             self.target.slice(gap.clone()).copy_from(filled.slice(gap));
             start = local + 1;
@@ -74,11 +74,11 @@ impl Blocks<'_> {
             blocks.source = Source::of(&copy);
         }
         // Only what others will touch is lent, so that a member with nothing out need not wait.
-        let (pushes, networked) = (self.pattern.to.is_some(), self.who.is_networked);
+        let (pushes, networked) = (self.pattern.to.is_some(), self.view.is_networked);
         let sources = [if networked || !pushes { blocks.source } else { Source::EMPTY }];
         let targets = [if networked || pushes { blocks.target } else { Target::EMPTY }];
         let body = async |lender: &mut Lender<'_>| {
-            if self.pattern.root() == Some(self.who.rank) {
+            if self.pattern.root() == Some(self.view.rank) {
                 lender.wake_members();
             }
             // The root of a gather has nothing to send, and would only wait.
@@ -104,7 +104,7 @@ impl Blocks<'_> {
 
     /// Moves this member's blocks inside its node: to the root, from the root, or from everyone.
     async fn copy_loans(&self, lender: &mut Lender<'_>) {
-        let me = self.who.rank;
+        let me = self.view.rank;
         let Some(root) = self.pattern.root() else {
             lender.meet().await;
             let loans = lender.visit().await;
@@ -113,7 +113,7 @@ impl Blocks<'_> {
             }
             return;
         };
-        let Some(seat) = self.who.seat_of(root).filter(|_| root != me) else { return };
+        let Some(seat) = self.view.seat_of(root).filter(|_| root != me) else { return };
         lender.hear_from(seat).await;
         let loans = lender.visit().await;
         match self.pattern.from {
@@ -122,7 +122,7 @@ impl Blocks<'_> {
         }
     }
 
-    /// The agent moves remote blocks straight from and into the members' buffers.
+    /// The leader moves remote blocks straight from and into the members' buffers.
     async fn cross_lent(&self, lender: &Lender<'_>) {
         let loans = lender.visit().await;
         self.cross(
@@ -138,12 +138,12 @@ impl Blocks<'_> {
         source: impl Fn(usize, usize) -> Source<'a>,
         target: impl Fn(usize) -> Target<'a>,
     ) {
-        let Self { who, pattern, len, .. } = *self;
+        let Self { view, pattern, len, .. } = *self;
         let crossing =
-            Crossing { who, pattern, source, target: |seat, from| self.block_from(target(seat), from) };
-        let blocks = |split| if split { who.roster.widest } else { 1 };
+            Crossing { view, pattern, source, target: |seat, from| self.block_from(target(seat), from) };
+        let blocks = |split| if split { view.roster.widest } else { 1 };
         let most_bytes = len * blocks(pattern.split_source) * blocks(pattern.split_target);
-        who.link()
+        view.link()
             .rooted(pattern.root().is_some(), most_bytes)
             .deliver(&crossing, pattern.is_copied(), most_bytes)
             .await;

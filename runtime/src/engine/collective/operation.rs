@@ -5,7 +5,7 @@ use super::operator::Operator;
 use crate::base::call::{Call, Kind, OperatorName};
 use crate::base::element::Element;
 use crate::base::span::{Source, Target};
-use crate::engine::membership::Who;
+use crate::engine::membership::View;
 use bytemuck::Pod;
 use std::ops::Range;
 
@@ -61,9 +61,9 @@ impl<'a> Operation<'a> {
     }
 
     #[inline(always)]
-    pub fn blocks<'b>(&'b self, who: &'b Who) -> Blocks<'b> {
+    pub fn blocks<'b>(&'b self, view: &'b View) -> Blocks<'b> {
         Blocks {
-            who,
+            view,
             pattern: self.pattern(),
             len: self.call.block_bytes(),
             source: self.source,

@@ -41,16 +41,16 @@ impl<'a, C: Combine + ?Sized> Posted<'a, C> {
 
     #[inline(always)]
     fn post_len(&self) -> usize {
-        self.part.len() * self.blocks.pattern.blocks_out(self.blocks.who.size)
+        self.part.len() * self.blocks.pattern.blocks_out(self.blocks.view.size)
     }
 
     /// Posts all but the block that this member keeps. A root posts its operand only if it must read that back.
     #[inline(always)]
     pub fn try_send(&self, seat: &mut Seat) -> Poll<()> {
-        let Blocks { who, pattern, .. } = self.blocks;
+        let Blocks { view, pattern, .. } = self.blocks;
         let is_read_back =
             || self.operator.is_some() && !seat.can_fold_own(self.blocks.source, self.blocks.target);
-        let posts = pattern.sends(who.rank) && (pattern.to != Some(who.rank) || is_read_back());
+        let posts = pattern.sends(view.rank) && (pattern.to != Some(view.rank) || is_read_back());
         let len = if posts { self.post_len() } else { 0 };
         ready!(seat.try_post(
             len,
@@ -58,7 +58,7 @@ impl<'a, C: Combine + ?Sized> Posted<'a, C> {
             #[inline(always)]
             |post| self.fill(post)
         ));
-        if pattern.from == Some(who.rank) {
+        if pattern.from == Some(view.rank) {
             seat.wake_members();
         }
         if let Some((source, target)) = self.blocks.own_block().filter(|_| self.operator.is_none()) {
@@ -69,13 +69,13 @@ impl<'a, C: Combine + ?Sized> Posted<'a, C> {
 
     #[inline(always)]
     fn fill(&self, post: Target<'_>) {
-        let Blocks { who, pattern, len, source, .. } = self.blocks;
+        let Blocks { view, pattern, len, source, .. } = self.blocks;
         if post.is_empty() {
         } else if self.streams {
-            let receivers = (0..who.size).filter(|&to| to != who.rank).take(pattern.blocks_out(who.size));
+            let receivers = (0..view.size).filter(|&to| to != view.rank).take(pattern.blocks_out(view.size));
             post.stream_from(receivers.map(|to| self.blocks.block_for(source, to).slice(self.part.clone())));
         } else if pattern.split_source {
-            let own = who.rank * len;
+            let own = view.rank * len;
             post.slice(0..own).copy_from(source.slice(0..own));
             post.slice(own..post.len()).copy_from(source.slice(own + len..source.len()));
         } else {
@@ -93,15 +93,15 @@ impl<'a, C: Combine + ?Sized> Posted<'a, C> {
     /// Takes what this member receives from the others in its node.
     #[inline(always)]
     pub fn try_receive(&self, seat: &mut Seat) -> Poll<()> {
-        let Blocks { who, pattern, source, target, .. } = self.blocks;
+        let Blocks { view, pattern, source, target, .. } = self.blocks;
         let place = |from| self.blocks.block_from(target, from).slice(self.part.clone());
-        let copy = |post, from| place(from).copy_from(self.part_of(post, from, who.rank));
+        let copy = |post, from| place(from).copy_from(self.part_of(post, from, view.rank));
         if let Some(root) = pattern.from {
-            if let Some(sender) = who.seat_of(root).filter(|_| root != who.rank) {
+            if let Some(sender) = view.seat_of(root).filter(|_| root != view.rank) {
                 seat.expect(sender..sender + 1, self.post_len());
                 copy(ready!(seat.try_hear_from(sender)), root);
             }
-        } else if pattern.receives(who.rank) {
+        } else if pattern.receives(view.rank) {
             seat.expect(0..seat.members(), self.post_len());
             ready!(seat.try_meet());
             match self.operator {

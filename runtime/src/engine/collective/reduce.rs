@@ -4,20 +4,20 @@
 use super::methods::{CHUNK_BYTES, posts_reduction, whole_elements};
 use super::operation::Operation;
 use crate::base::span::{Combine, Scratch, Target};
-use crate::engine::membership::Who;
+use crate::engine::membership::View;
 use crate::transport::node::{Lender, Loans, Purpose, Seat};
 use std::ops::Range;
 
 pub(super) async fn by_lending(
     operation: &Operation<'_>,
-    who: &Who,
+    view: &View,
     seat: &mut Seat,
     scratch: &mut Scratch,
     operator: &dyn Combine,
 ) {
     let (len, pattern) = (operation.source.len(), operation.pattern());
     let share = Share::of(seat, 0..len, operation.call.element.size);
-    let root = pattern.to.and_then(|root| who.seat_of(root));
+    let root = pattern.to.and_then(|root| view.seat_of(root));
     let fold = async |lender: &mut Lender<'_>| {
         lender.meet().await;
         let loans = lender.visit().await;
@@ -39,14 +39,14 @@ pub(super) async fn by_lending(
 /// A reduce_scatter: each member folds the part that it gets.
 pub(super) async fn scatter(
     operation: &Operation<'_>,
-    who: &Who,
+    view: &View,
     seat: &mut Seat,
     scratch: &mut Scratch,
     operator: &dyn Combine,
 ) {
     let Operation { source, target, offset, .. } = *operation;
     let range = operation.window();
-    if posts_reduction(who, source.len()) {
+    if posts_reduction(view, source.len()) {
         seat.post(source, Some(operator)).await;
         seat.meet().await;
         return target.fold(seat.operands().map(|operand| operand.slice(range.clone())), operator);

@@ -12,18 +12,19 @@ impl Operation<'_> {
     pub async fn run(&self, member: &mut Member, operator: Option<&dyn Combine>) {
         let Shape { kind, operator: name, .. } = self.call.shape;
         let body = async |mut member: &mut Member| {
-            if member.who.roster.is_interleaved && (kind.is_scan() || name == OperatorName::Custom) {
+            if member.view.roster.is_interleaved && (kind.is_scan() || name == OperatorName::Custom) {
                 // Calls are compared on the usual board, since only this one goes to the other.
-                member.who.barrier(&mut member.seat).await;
+                member.view.barrier(&mut member.seat).await;
                 member = member.in_runs();
                 member.begin(&self.call, self.inexact);
             }
             if name == OperatorName::ExactSum {
                 Box::pin(exact::sum(self, member)).await;
             } else {
-                self.transfer(member, operator).await;
+                self.move_data(member, operator).await;
             }
-            if let Some(operator) = operator.filter(|_| kind == Kind::ExclusiveScan && member.who.rank == 0) {
+            if let Some(operator) = operator.filter(|_| kind == Kind::ExclusiveScan && member.view.rank == 0)
+            {
                 let identity = operator.identity();
                 (0..self.call.count)
                     .for_each(|index| self.target.block(index, identity.len()).copy_from(identity));
@@ -33,38 +34,40 @@ impl Operation<'_> {
     }
 
     /// Chooses a method, and moves or combines the data by it.
-    pub(super) async fn transfer(&self, member: &mut Member, operator: Option<&dyn Combine>) {
-        let Member { who, seat, scratch, distance, .. } = member;
-        let (kind, blocks) = (self.call.shape.kind, self.blocks(who));
+    pub(super) async fn move_data(&self, member: &mut Member, operator: Option<&dyn Combine>) {
+        let Member { view, seat, scratch, distance, .. } = member;
+        let (kind, blocks) = (self.call.shape.kind, self.blocks(view));
         let method = match operator {
-            _ if who.is_networked => Method::Network,
+            _ if view.is_networked => Method::Network,
             _ if posts(&blocks, operator.is_some()) => Method::Posted,
-            _ => match stream_part(who, blocks.pattern, blocks.len, operator.map(|_| self.call.element.size))
-            {
-                Some(part_len) if self.suits_posts() && distance.is_far(seat, self.source).await => {
-                    Method::Streamed(part_len)
+            _ => {
+                match stream_part(view, blocks.pattern, blocks.len, operator.map(|_| self.call.element.size))
+                {
+                    Some(part_len) if self.suits_posts() && distance.is_far(seat, self.source).await => {
+                        Method::Streamed(part_len)
+                    }
+                    _ => Method::Lent,
                 }
-                _ => Method::Lent,
-            },
+            }
         };
-        who.actor.note_method(&self.call, method.name());
+        view.actor.note_method(&self.call, method.name());
         // Boxed, so that the futures of short calls that stay inside a node are small.
         match (method, operator) {
-            (_, Some(operator)) if kind.is_scan() => scan::run(self, who, seat, scratch, operator).await,
-            (Method::Network, None) if kind.is_barrier() => who.barrier(seat).await,
+            (_, Some(operator)) if kind.is_scan() => scan::run(self, view, seat, scratch, operator).await,
+            (Method::Network, None) if kind.is_barrier() => view.barrier(seat).await,
             (Method::Network, None) if kind != Kind::Broadcast => {
                 Box::pin(blocks.move_across_nodes(seat)).await
             }
             (Method::Network, _) => {
-                Box::pin(shared_value::across_nodes(self, who, seat, scratch, operator)).await
+                Box::pin(shared_value::across_nodes(self, view, seat, scratch, operator)).await
             }
             (_, Some(operator)) if kind == Kind::ReduceScatter => {
-                reduce::scatter(self, who, seat, &mut scratch[0], operator).await
+                reduce::scatter(self, view, seat, &mut scratch[0], operator).await
             }
             (Method::Posted, _) => Posted::whole(blocks, operator).run(seat).await,
             (Method::Streamed(part_len), _) => Posted::stream(blocks, operator, part_len, seat).await,
             (Method::Lent, Some(operator)) => {
-                reduce::by_lending(self, who, seat, &mut scratch[0], operator).await
+                reduce::by_lending(self, view, seat, &mut scratch[0], operator).await
             }
             (Method::Lent, None) => blocks.move_by_lending(seat).await,
         }
@@ -83,11 +86,11 @@ pub(crate) async fn framed(
     member.begin(call, regular);
     let member = Underway(member);
     if call.shape.entry == Entry::All {
-        member.0.who.barrier(&mut member.0.seat).await;
+        member.0.view.barrier(&mut member.0.seat).await;
     }
     body(member.0).await;
     if call.shape.exit == Exit::All {
-        member.0.who.barrier(&mut member.0.seat).await;
+        member.0.view.barrier(&mut member.0.seat).await;
     }
     std::mem::forget(member);
 }
@@ -96,6 +99,6 @@ struct Underway<'a>(&'a mut Member);
 
 impl Drop for Underway<'_> {
     fn drop(&mut self) {
-        drop(self.0.who.actor.waiters().tripwire());
+        drop(self.0.view.actor.waiters().tripwire());
     }
 }

@@ -1,6 +1,6 @@
 //! Broadcast and reductions across nodes: calls in which a node has one value.
 //!
-//! The members combine theirs, the last to arrive sweeps it over the network, and all copy it back.
+//! The members combine theirs, the last to arrive spreads it over the network, and all copy it back.
 #![allow(unsafe_code)]
 
 use super::methods::{SEGMENT_BYTES, posts_reduction, whole_elements};
@@ -8,21 +8,21 @@ use super::operation::Operation;
 use super::reduce::Share;
 use crate::base::call::Kind;
 use crate::base::span::{Combine, Scratch, Source, Target};
-use crate::engine::membership::Who;
-use crate::transport::network::Sweep;
+use crate::engine::membership::View;
+use crate::transport::network::Value;
 use crate::transport::node::{Lender, Loan, Purpose, Seat};
 use std::ops::Range;
 
 /// A broadcast, or with an `operator`, a reduction.
 pub(super) async fn across_nodes(
     operation: &Operation<'_>,
-    who: &Who,
+    view: &View,
     seat: &mut Seat,
     scratch: &mut [Scratch; 2],
     operator: Option<&dyn Combine>,
 ) {
-    let call = SharedValue { operation, who, operator, len: operation.call.block_bytes() };
-    if posts_reduction(who, call.len) {
+    let call = SharedValue { operation, view, operator, len: operation.call.block_bytes() };
+    if posts_reduction(view, call.len) {
         call.posted(seat, scratch).await
     } else {
         call.lent(seat, scratch).await
@@ -31,27 +31,27 @@ pub(super) async fn across_nodes(
 
 struct SharedValue<'a> {
     operation: &'a Operation<'a>,
-    who: &'a Who,
+    view: &'a View,
     operator: Option<&'a dyn Combine>,
     len: usize,
 }
 
 impl SharedValue<'_> {
-    /// The root's seat, if there is a root and it is in this party.
+    /// The root's seat, if there is a root and it is in this group.
     fn root(&self) -> Option<usize> {
-        self.who.seat_of(self.operation.pattern().root()?)
+        self.view.seat_of(self.operation.pattern().root()?)
     }
 
-    async fn sweep(&self, input: Source<'_>, output: Target<'_>, room: &mut Scratch) {
+    async fn spread(&self, input: Source<'_>, output: Target<'_>, room: &mut Scratch) {
         let pattern = self.operation.pattern();
-        let party = |rank| self.who.roster.party_of(rank);
+        let group = |rank| self.view.roster.group_of(rank);
         let reduction = self.operator.map(|operator| (operator, room.take(input.len())));
         let (from, to, element_size) =
-            (pattern.from.map(party), pattern.to.map(party), self.operation.call.element.size);
-        self.who
+            (pattern.from.map(group), pattern.to.map(group), self.operation.call.element.size);
+        self.view
             .link()
             .rooted(pattern.root().is_some(), input.len())
-            .sweep(Sweep { from, to, input, output, reduction, element_size })
+            .spread(Value { from, to, input, output, reduction, element_size })
             .await;
     }
 
@@ -64,26 +64,26 @@ impl SharedValue<'_> {
                 (None, Some(root)) => value.copy_from(seat.posted(root)),
                 (None, None) => {}
             }
-            self.sweep(value.source(), value, room).await;
+            self.spread(value.source(), value, room).await;
             seat.announce(value.source());
         }
-        if self.operation.pattern().from == Some(self.who.rank) {
+        if self.operation.pattern().from == Some(self.view.rank) {
             // In place this writes nothing, as a source from C may be read-only.
             self.operation.target.copy_from(self.operation.source);
-        } else if self.operation.pattern().receives(self.who.rank) {
+        } else if self.operation.pattern().receives(self.view.rank) {
             self.operation.target.copy_from(seat.answer().await.slice(self.operation.window()));
         }
     }
 
     /// A pipeline of segments. In each step the members reduce one into the holder's target, the
-    /// agent sweeps the one before, and the members copy out the one before that.
+    /// leader spreads the one before, and the members copy out the one before that.
     async fn lent(&self, seat: &mut Seat, [spare, room]: &mut [Scratch; 2]) {
         let (operation, pattern) = (self.operation, self.operation.pattern());
         let segment_len = whole_elements(SEGMENT_BYTES, operation.call.element.size);
         let segments = self.len.div_ceil(segment_len);
         let segment = |index: usize| index * segment_len..self.len.min((index + 1) * segment_len);
 
-        // A party in which nobody gets the whole result takes turns with a segment for each stage.
+        // A group in which nobody gets the whole result takes turns with a segment for each stage.
         let scatters = operation.call.shape.kind == Kind::ReduceScatter;
         let holder = self.root().unwrap_or(0);
         let has_target = !scatters && (pattern.to.is_none() || self.root().is_some());
@@ -116,7 +116,7 @@ impl SharedValue<'_> {
                     } else {
                         source.slice(range)
                     };
-                    self.sweep(input, output, room).await;
+                    self.spread(input, output, room).await;
                 }
                 lender.meet().await;
                 let loans = lender.visit().await;
@@ -134,7 +134,7 @@ impl SharedValue<'_> {
             }
         };
         // SAFETY: the three stages of a step work on different segments. Members fold their own
-        // shares, one agent sweeps, and copying out writes only each member's own target.
+        // shares, one leader spreads, and copying out writes only each member's own target.
         unsafe { seat.lend(Purpose::Data, &[operation.source], &[lent], pipeline).await };
     }
 }

@@ -8,18 +8,18 @@ mod owned;
 mod table;
 mod unexpected;
 
-pub(crate) use owned::Gift;
+pub(crate) use owned::OwnedBuffer;
 pub(crate) use table::{BLOCKING, Entry, Fit, Outcome, Query, Stage, Table, VecLanding};
 pub use table::{ReceiveError, Status};
-pub(crate) use unexpected::{Arrived, offer_in, status_of};
+pub(crate) use unexpected::{Arrived, request_to_send_in, status_of};
 
 use super::handler::Service;
-use crate::base::envelope::{Class, Offer};
+use crate::base::envelope::{Class, RequestToSend};
 use crate::base::sync::{AtomicBool, AtomicU64, Mutex, Ordering::Relaxed};
 use crate::transport::network::{Bulk, Remote};
 use crate::transport::node::{Inbox, Reader, Records};
 use crossbeam_utils::CachePadded;
-use owned::Gifts;
+use owned::OwnedBuffers;
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -27,14 +27,14 @@ use unexpected::Subscriptions;
 
 pub(crate) struct Mailbox {
     pub inbox: Arc<Inbox>,
-    pub gifts: CachePadded<Mutex<Gifts>>,
-    pub desk: CachePadded<Desk>,
+    pub owned: CachePadded<Mutex<OwnedBuffers>>,
+    pub private: CachePadded<Private>,
     /// A hint that a thread of the image is waiting for a long send, and so has time to help with it.
-    pub awaits_answer: CachePadded<AtomicBool>,
+    pub awaits_receiver: CachePadded<AtomicBool>,
 }
 
 /// What only the image's own threads use, as a rule.
-pub(crate) struct Desk {
+pub(crate) struct Private {
     pub state: Mutex<(Reader, State)>,
     /// Counts the drives that did something, so that a waiter knows when to look again.
     pub changes: AtomicU64,
@@ -55,12 +55,12 @@ pub(crate) struct Desk {
 pub(crate) struct State {
     pub requests: Table,
     /// Receives without a message, oldest first.
-    pub posted: VecDeque<usize>,
+    pub expected: VecDeque<usize>,
     /// Messages without a receive, oldest first, and the memory that they take.
-    pub unmatched: VecDeque<Arrived>,
-    pub unmatched_bytes: usize,
+    pub unexpected: VecDeque<Arrived>,
+    pub unexpected_bytes: usize,
     pub subscriptions: Subscriptions,
-    pub transfers: Transfers,
+    pub bulks: Bulks,
     pub services: Services,
     /// Credit not yet given back, by node.
     pub owed: FxHashMap<(usize, Class), usize>,
@@ -71,7 +71,7 @@ impl Mailbox {
         let [has_work, has_unhandled, is_serving, holds_handlers, has_lapsed] = Default::default();
         let [changes, active_sent, states_lent] = Default::default();
         let state = Mutex::new((reader, State::default()));
-        let desk = Desk {
+        let private = Private {
             state,
             changes,
             has_work,
@@ -84,43 +84,43 @@ impl Mailbox {
         };
         Self {
             inbox,
-            gifts: CachePadded::default(),
-            desk: desk.into(),
-            awaits_answer: CachePadded::default(),
+            owned: CachePadded::default(),
+            private: private.into(),
+            awaits_receiver: CachePadded::default(),
         }
     }
 
     #[inline(always)]
     pub fn is_serving(&self) -> bool {
-        self.desk.is_serving.load(Relaxed)
+        self.private.is_serving.load(Relaxed)
     }
 
     /// Writes only a change, so that receivers keep the line.
     #[inline(always)]
-    pub fn set_awaits_answer(&self, awaits: bool) {
-        if self.awaits_answer.load(Relaxed) != awaits {
-            self.awaits_answer.store(awaits, Relaxed);
+    pub fn set_awaits_receiver(&self, awaits: bool) {
+        if self.awaits_receiver.load(Relaxed) != awaits {
+            self.awaits_receiver.store(awaits, Relaxed);
         }
     }
 
     #[inline(always)]
-    pub fn needs_driving(&self, is_own: bool, expected: usize) -> bool {
-        self.inbox.has_news(expected)
-            || self.desk.has_work.load(Relaxed)
-            || (is_own && self.desk.has_unhandled.load(Relaxed))
+    pub fn needs_driving(&self, is_own: bool, likely_len: usize) -> bool {
+        self.inbox.has_news(likely_len)
+            || self.private.has_work.load(Relaxed)
+            || (is_own && self.private.has_unhandled.load(Relaxed))
     }
 }
 
 /// Long messages that are crossing the network.
 #[derive(Default)]
-pub(crate) struct Transfers {
+pub(crate) struct Bulks {
     /// With each one's request, and each receive's slot.
     pub moving: Vec<(Bulk<'static>, usize, Option<usize>)>,
     /// Receives that wait for a slot.
-    pub queued: VecDeque<(usize, Remote, Offer)>,
+    pub queued: VecDeque<(usize, Remote, RequestToSend)>,
 }
 
-impl Transfers {
+impl Bulks {
     #[inline(always)]
     pub fn any(&self) -> bool {
         !self.moving.is_empty()

@@ -7,12 +7,12 @@ use slab::Slab;
 use std::any::Any;
 
 /// A `Vec` that has been sent by value.
-pub(crate) trait Gift: Any + Send {
+pub(crate) trait OwnedBuffer: Any + Send {
     fn bytes(&self) -> Source<'_>;
     fn footprint(&self) -> usize;
 }
 
-impl<T: Pod + Send> Gift for Vec<T> {
+impl<T: Pod + Send> OwnedBuffer for Vec<T> {
     fn bytes(&self) -> Source<'_> {
         Source::of(self)
     }
@@ -23,15 +23,15 @@ impl<T: Pod + Send> Gift for Vec<T> {
 }
 
 #[derive(Default)]
-pub(crate) struct Gifts {
-    pub gifts: Slab<Box<dyn Gift>>,
+pub(crate) struct OwnedBuffers {
+    pub buffers: Slab<Box<dyn OwnedBuffer>>,
     pub bytes: usize,
 }
 
-impl Gifts {
-    pub fn take(&mut self, key: usize) -> Box<dyn Gift> {
-        let gift = self.gifts.remove(key);
-        self.bytes -= gift.footprint();
-        gift
+impl OwnedBuffers {
+    pub fn take(&mut self, key: usize) -> Box<dyn OwnedBuffer> {
+        let buffer = self.buffers.remove(key);
+        self.bytes -= buffer.footprint();
+        buffer
     }
 }

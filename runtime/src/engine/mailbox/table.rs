@@ -6,7 +6,7 @@
 
 use crate::base::element::Element;
 use crate::base::envelope::{Envelope, INTERNAL};
-use crate::base::line::Line;
+use crate::base::line::SourceLine;
 use crate::base::span::{Source, Target, resize_for_landing};
 use bytemuck::Pod;
 use std::any::Any;
@@ -78,7 +78,7 @@ pub(crate) struct Query {
     pub context: u64,
     pub peer: u64,
     pub tag: u64,
-    pub site: Line,
+    pub site: SourceLine,
 }
 
 impl Query {
@@ -89,7 +89,7 @@ impl Query {
     /// A one-sided call, from the user's line.
     #[track_caller]
     pub fn untagged(verb: &'static &'static str, peer: usize) -> Self {
-        Self { verb, context: 0, peer: peer as u64, tag: Self::NO_TAG, site: Line::caller() }
+        Self { verb, context: 0, peer: peer as u64, tag: Self::NO_TAG, site: SourceLine::caller() }
     }
 
     #[inline(always)]
@@ -121,8 +121,8 @@ impl fmt::Display for Query {
 pub(crate) trait VecLanding: Send {
     /// `None`, and nothing changes, unless that is whole elements for which there is memory.
     fn resize_to(&mut self, bytes: usize) -> Option<Target<'_>>;
-    /// Becomes `gift`, a `Vec` of the same type.
-    fn adopt(&mut self, gift: Box<dyn Any>);
+    /// Becomes `buffer`, a `Vec` of the same type.
+    fn adopt(&mut self, buffer: Box<dyn Any>);
 }
 
 impl<T: Pod + Send> VecLanding for Vec<T> {
@@ -131,8 +131,8 @@ impl<T: Pod + Send> VecLanding for Vec<T> {
         (count * size_of::<T>() == bytes && resize_for_landing(self, count)).then(|| Target::of_mut(self))
     }
 
-    fn adopt(&mut self, gift: Box<dyn Any>) {
-        *self = *gift.downcast().expect("the element types have been compared");
+    fn adopt(&mut self, buffer: Box<dyn Any>) {
+        *self = *buffer.downcast().expect("the element types have been compared");
     }
 }
 
@@ -140,9 +140,9 @@ impl<T: Pod + Send> VecLanding for Vec<T> {
 pub(crate) enum Stage {
     Vacant,
     /// A receive without a message.
-    Posted,
-    /// A send that awaits its answer.
-    Offered,
+    Expecting,
+    /// A send that awaits its receiver.
+    Requested,
     /// Matched, and crossing the network.
     Moving,
     /// A receive that awaits its sender's part of the copying.

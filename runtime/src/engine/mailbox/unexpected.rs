@@ -1,7 +1,7 @@
 //! Messages that have found no receive, and which teams could still start one.
 
 use super::table::Status;
-use crate::base::envelope::{Content, Envelope, INTERNAL, Offer, footprint, is_built_in};
+use crate::base::envelope::{Content, Envelope, INTERNAL, RequestToSend, footprint, is_built_in};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::sync::Weak;
@@ -9,7 +9,7 @@ use std::sync::Weak;
 /// A message that has found no receive.
 pub(crate) struct Arrived {
     pub envelope: Envelope,
-    pub payload: SmallVec<[u8; size_of::<Offer>()]>,
+    pub payload: SmallVec<[u8; size_of::<RequestToSend>()]>,
 }
 
 impl Arrived {
@@ -18,8 +18,8 @@ impl Arrived {
     }
 
     /// Panics for an eager message.
-    pub fn offer(&self) -> Offer {
-        offer_in(&self.payload)
+    pub fn request_to_send(&self) -> RequestToSend {
+        request_to_send_in(&self.payload)
     }
 
     pub fn footprint(&self) -> usize {
@@ -29,12 +29,15 @@ impl Arrived {
 
 #[inline(always)]
 pub(crate) fn status_of(envelope: &Envelope, payload: &[u8]) -> Status {
-    let bytes =
-        if envelope.content == Content::Eager { payload.len() } else { offer_in(payload).len as usize };
+    let bytes = if envelope.content == Content::Eager {
+        payload.len()
+    } else {
+        request_to_send_in(payload).len as usize
+    };
     Status { source: envelope.source as usize, tag: envelope.tag, bytes }
 }
 
-pub(crate) fn offer_in(payload: &[u8]) -> Offer {
+pub(crate) fn request_to_send_in(payload: &[u8]) -> RequestToSend {
     bytemuck::pod_read_unaligned(payload)
 }
 
@@ -43,7 +46,7 @@ pub(crate) struct Subscriptions {
     /// Each is alive while the image holds a subscription.
     pub by_team: FxHashMap<u64, Weak<dyn Send + Sync>>,
     /// Calls under way that will add one.
-    pub expected: usize,
+    pub coming: usize,
 }
 
 impl Subscriptions {
@@ -53,7 +56,7 @@ impl Subscriptions {
         is_built_in(context)
             || match self.by_team.get(&(context & !INTERNAL)) {
                 Some(subscription) => subscription.strong_count() != 0,
-                None => self.expected != 0,
+                None => self.coming != 0,
             }
     }
 }

@@ -1,34 +1,35 @@
 //! What happens to a tagged message at its receiver: matching, and moving its data.
 
-use super::Clerk;
-use crate::base::envelope::{Answer, Class, Content, Envelope, Offer};
+use super::Matcher;
+use crate::base::envelope::{Class, ClearToSend, Content, Envelope, RequestToSend};
 use crate::base::span::{Source, Target};
 use crate::base::sync::Ordering::Relaxed;
-use crate::engine::mailbox::{Arrived, Fit, Gift, Stage, Transfers, offer_in, status_of};
+use crate::engine::mailbox::{Arrived, Bulks, Fit, OwnedBuffer, Stage, request_to_send_in, status_of};
 use crate::engine::runtime::Address;
-use crate::transport::network::{BULK_RECEIVES, Fare};
+use crate::transport::network::{BULK_RECEIVES, CreditUse};
 use crate::transport::node::Pressure;
 use bytemuck::Pod;
 use smallvec::SmallVec;
 
-/// An offer of up to this much, from the same node, is copied if it finds no receive. Programs that
+/// A rendezvous of up to this much, from the same node, is copied if it finds no receive. Programs that
 /// come from MPI count on sends of this size not to wait for their receiver.
 const BUFFERED_BYTES: usize = 64 << 10;
 
-impl Clerk<'_> {
+impl Matcher<'_> {
     #[inline(always)]
     pub(super) fn take_in(&mut self, envelope: &Envelope, payload: &[u8]) {
         match envelope.content {
             Content::Active => self.take_active(envelope, payload),
             Content::Reply => self.take_reply(envelope, payload),
-            Content::Answer => self.take_answer(envelope, bytemuck::pod_read_unaligned(payload)),
+            Content::ClearToSend => self.send_cleared(envelope, bytemuck::pod_read_unaligned(payload)),
+            Content::Finished => self.take_finished(envelope, bytemuck::pod_read_unaligned(payload)),
             Content::Push => self.push(envelope.origin, bytemuck::pod_read_unaligned(payload)),
-            Content::Eager | Content::Offer | Content::Gift => {
-                let (posted, entries) = (&mut self.state.posted, &self.state.requests.entries);
+            Content::Eager | Content::RequestToSend | Content::Owned => {
+                let (expected, entries) = (&mut self.state.expected, &self.state.requests.entries);
                 let matches = |key: &usize| entries[*key].query.matches(envelope);
-                match posted
+                match expected
                     .pop_front_if(|key| matches(key))
-                    .or_else(|| posted.remove(posted.iter().position(matches)?))
+                    .or_else(|| expected.remove(expected.iter().position(matches)?))
                 {
                     Some(key) => self.land(key, envelope, payload),
                     None => self.keep(envelope, payload),
@@ -40,36 +41,36 @@ impl Clerk<'_> {
     #[inline(never)]
     fn keep(&mut self, envelope: &Envelope, payload: &[u8]) {
         let mut arrived = Arrived { envelope: *envelope, payload: SmallVec::from_slice(payload) };
-        if self.runtime.mailboxes[self.image].desk.has_lapsed.load(Relaxed) {
+        if self.runtime.mailboxes[self.image].private.has_lapsed.load(Relaxed) {
             self.free_unwanted();
         }
         if !self.state.subscriptions.may_take(envelope.context) {
             return self.free(&arrived);
         }
-        if envelope.content == Content::Offer
+        if envelope.content == Content::RequestToSend
             && let Address::Local(_) = self.runtime.address_of(envelope.origin as usize)
-            && let offer = offer_in(payload)
-            && offer.len as usize <= BUFFERED_BYTES
-            && self.state.unmatched_bytes <= crate::transport::node::BACKLOG_BYTES
+            && let rts = request_to_send_in(payload)
+            && rts.len as usize <= BUFFERED_BYTES
+            && self.state.unexpected_bytes <= crate::transport::node::BACKLOG_BYTES
         {
             let mut data = Vec::new();
-            self.offered(&offer).append_to(&mut data);
+            self.data_of(&rts).append_to(&mut data);
             arrived =
                 Arrived { envelope: Envelope { content: Content::Eager, ..*envelope }, payload: data.into() };
-            self.answer(envelope.origin, &offer, 0);
+            self.release(envelope.origin, &rts);
         }
-        self.state.unmatched_bytes += arrived.footprint();
-        self.state.unmatched.push_back(arrived);
-        self.gauge(Pressure::Unmatched, self.state.unmatched_bytes);
+        self.state.unexpected_bytes += arrived.footprint();
+        self.state.unexpected.push_back(arrived);
+        self.gauge(Pressure::Unexpected, self.state.unexpected_bytes);
     }
 
     /// Gives the receive `key` the oldest message that it matches, if there is one.
-    pub fn match_unmatched(&mut self, key: usize) -> bool {
-        let (unmatched, query) = (&mut self.state.unmatched, &self.state.requests.entries[key].query);
-        let found = unmatched.iter().position(|arrived| query.matches(&arrived.envelope));
-        let Some(arrived) = found.and_then(|index| unmatched.remove(index)) else { return false };
-        self.state.unmatched_bytes -= arrived.footprint();
-        self.gauge(Pressure::Unmatched, self.state.unmatched_bytes);
+    pub fn match_unexpected(&mut self, key: usize) -> bool {
+        let (unexpected, query) = (&mut self.state.unexpected, &self.state.requests.entries[key].query);
+        let found = unexpected.iter().position(|arrived| query.matches(&arrived.envelope));
+        let Some(arrived) = found.and_then(|index| unexpected.remove(index)) else { return false };
+        self.state.unexpected_bytes -= arrived.footprint();
+        self.gauge(Pressure::Unexpected, self.state.unexpected_bytes);
         self.land(key, &arrived.envelope, &arrived.payload);
         true
     }
@@ -81,7 +82,7 @@ impl Clerk<'_> {
         entry.status = status_of(envelope, payload);
         if entry.element != envelope.element {
             (entry.fit, entry.element) = (Fit::WrongType, envelope.element);
-        } else if entry.vec.is_none() || envelope.content != Content::Gift {
+        } else if entry.vec.is_none() || envelope.content != Content::Owned {
             if let Some(vec) = entry.vec.take() {
                 entry.target = vec.resize_to(entry.status.bytes).unwrap_or(Target::EMPTY);
             }
@@ -90,7 +91,7 @@ impl Clerk<'_> {
             }
         }
         if envelope.content != Content::Eager {
-            return self.land_offer(key, envelope, offer_in(payload));
+            return self.land_rendezvous(key, envelope, request_to_send_in(payload));
         }
         if entry.fit == Fit::Fits {
             entry.room().copy_from(Source::of(payload));
@@ -100,91 +101,100 @@ impl Clerk<'_> {
     }
 
     #[inline(never)]
-    fn land_offer(&mut self, key: usize, envelope: &Envelope, offer: Offer) {
-        let gift = self.take_gift(envelope, &offer);
+    fn land_rendezvous(&mut self, key: usize, envelope: &Envelope, rts: RequestToSend) {
+        let buffer = self.take_owned(envelope, &rts);
         let entry = &mut self.state.requests.entries[key];
-        match (gift, self.runtime.address_of(envelope.origin as usize)) {
+        match (buffer, self.runtime.address_of(envelope.origin as usize)) {
             _ if entry.fit != Fit::Fits => {}
-            (Some(gift), _) => match entry.vec.take() {
-                Some(vec) => vec.adopt(gift),
-                None => entry.room().copy_from(gift.bytes()),
+            (Some(buffer), _) => match entry.vec.take() {
+                Some(vec) => vec.adopt(buffer),
+                None => entry.room().copy_from(buffer.bytes()),
             },
-            (None, Address::Local(sender)) => return self.copy_offer(key, sender, offer),
+            (None, Address::Local(sender)) => return self.copy_rendezvous(key, sender, rts),
             (None, Address::Remote(from)) => {
                 entry.stage = Stage::Moving;
-                self.state.transfers.queued.push_back((key, from, offer));
+                self.state.bulks.queued.push_back((key, from, rts));
                 return self.start_queued();
             }
         }
-        self.answer(envelope.origin, &offer, 0);
+        self.release(envelope.origin, &rts);
         self.finish(key);
     }
 
-    /// The `Vec` of a message that is a gift.
-    pub(super) fn take_gift(&self, envelope: &Envelope, offer: &Offer) -> Option<Box<dyn Gift>> {
-        let gifts = &self.runtime.mailboxes[self.image].gifts;
-        (envelope.content == Content::Gift).then(|| gifts.lock().take(offer.place as usize))
-    }
-
-    pub(super) fn answer(&self, origin: u32, offer: &Offer, bulk_tag: u32) {
-        if offer.request != Offer::UNANSWERED {
-            self.tell(
-                origin as usize,
-                Content::Answer,
-                Answer { request: offer.request, bulk_tag: bulk_tag.into() },
-            );
-        }
+    /// The `Vec` of a message that was sent by value.
+    pub(super) fn take_owned(
+        &self,
+        envelope: &Envelope,
+        rts: &RequestToSend,
+    ) -> Option<Box<dyn OwnedBuffer>> {
+        let owned = &self.runtime.mailboxes[self.image].owned;
+        (envelope.content == Content::Owned).then(|| owned.lock().take(rts.place as usize))
     }
 
     /// Sends the image `rank` a word of the runtime's own.
     pub(super) fn tell(&self, rank: usize, content: Content, word: impl Pod) {
         let origin = self.runtime.rank_of(self.image) as u32;
         let envelope = Envelope { content, origin, source: 0, tag: 0, context: 0, element: 0 };
-        self.runtime.post(
+        self.runtime.send(
             self.runtime.address_of(rank),
             envelope,
             [Source::of(&[word]), Source::EMPTY],
-            Fare::Free,
+            CreditUse::None,
         );
     }
 
+    /// Lets the sender of a rendezvous go on.
+    pub(super) fn release(&self, origin: u32, rts: &RequestToSend) {
+        if rts.request != RequestToSend::UNAWAITED {
+            self.tell(origin as usize, Content::Finished, rts.request);
+        }
+    }
+
     #[inline(never)]
-    fn take_answer(&mut self, envelope: &Envelope, answer: Answer) {
-        let (key, from) = (answer.request as usize, self.runtime.address_of(envelope.origin as usize));
-        let entry = self.state.requests.entries.get_mut(key).filter(|entry| {
-            entry.stage == Stage::Offered
-                || (entry.stage == Stage::Filling && matches!(from, Address::Local(_)))
-        });
-        match (entry, from) {
-            (Some(_), _) if answer.bulk_tag == 0 => self.finish(key),
+    fn take_finished(&mut self, envelope: &Envelope, request: u64) {
+        let (key, from) = (request as usize, self.runtime.address_of(envelope.origin as usize));
+        match (self.state.requests.entries.get(key).map(|entry| entry.stage), from) {
+            (Some(Stage::Requested), _) | (Some(Stage::Filling), Address::Local(_)) => self.finish(key),
+            _ => self.runtime.reject(from, "the end of no rendezvous"),
+        }
+    }
+
+    #[inline(never)]
+    fn send_cleared(&mut self, envelope: &Envelope, ClearToSend { request, bulk_tag }: ClearToSend) {
+        let (key, from) = (request as usize, self.runtime.address_of(envelope.origin as usize));
+        match (self.state.requests.entries.get_mut(key).filter(|entry| entry.stage == Stage::Requested), from)
+        {
             (Some(entry), Address::Remote(to)) => {
                 entry.stage = Stage::Moving;
-                let bulk =
-                    self.runtime.network().send_long(self.image, to, answer.bulk_tag as u32, entry.source);
-                self.state.transfers.moving.push((bulk, key, None));
+                let bulk = self.runtime.network().send_long(self.image, to, bulk_tag as u32, entry.source);
+                self.state.bulks.moving.push((bulk, key, None));
             }
-            (_, from) => self.runtime.reject(from, "an answer to no offer"),
+            _ => self.runtime.reject(from, "a clearance for no send"),
         }
     }
 
     fn start_queued(&mut self) {
         self.has_changed = true;
         loop {
-            let Transfers { moving, queued } = &mut self.state.transfers;
+            let Bulks { moving, queued } = &mut self.state.bulks;
             let is_free = |slot: &usize| moving.iter().all(|(.., used)| *used != Some(*slot));
             let Some(slot) = (0..BULK_RECEIVES).find(is_free) else { return };
-            let Some((key, from, offer)) = queued.pop_front() else { return };
+            let Some((key, from, rts)) = queued.pop_front() else { return };
             let target = self.state.requests.entries[key].room();
             let (bulk, tag) = self.runtime.network().receive_long(self.image, slot, from, target);
             moving.push((bulk, key, Some(slot)));
-            self.answer(from.rank as u32, &offer, tag);
+            self.tell(
+                from.rank,
+                Content::ClearToSend,
+                ClearToSend { request: rts.request, bulk_tag: tag.into() },
+            );
         }
     }
 
     #[inline(never)]
-    pub(super) fn advance_transfers(&mut self) {
+    pub(super) fn advance_bulks(&mut self) {
         let finished =
-            Vec::from_iter(self.state.transfers.moving.extract_if(.., |(bulk, ..)| bulk.is_finished()));
+            Vec::from_iter(self.state.bulks.moving.extract_if(.., |(bulk, ..)| bulk.is_finished()));
         if !finished.is_empty() {
             finished.into_iter().for_each(|(_, key, _)| self.finish(key));
             self.start_queued();

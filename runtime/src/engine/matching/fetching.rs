@@ -1,11 +1,11 @@
 //! Requests that gather the replies to gets and fetching atomics.
 
-use super::Clerk;
+use super::Matcher;
 use crate::base::envelope::Envelope;
 use crate::base::span::Source;
 use crate::engine::mailbox::Stage;
 
-impl Clerk<'_> {
+impl Matcher<'_> {
     #[inline(never)]
     pub(super) fn take_reply(&mut self, envelope: &Envelope, data: &[u8]) {
         let (key, offset) = (envelope.context as usize, envelope.element as usize);

@@ -20,7 +20,7 @@ use crate::transport::node::{Popped, Pressure, Reader};
 const DRIVE_LIMIT: usize = 256;
 
 /// A mailbox, locked.
-pub(crate) struct Clerk<'a> {
+pub(crate) struct Matcher<'a> {
     runtime: &'a Runtime,
     image: usize,
     pub state: &'a mut State,
@@ -32,25 +32,25 @@ pub(crate) struct Clerk<'a> {
 
 /// Does `work` in a mailbox. `None` if the job has failed, and buffers are off limits.
 #[inline(always)]
-pub(crate) fn with_clerk<R>(
+pub(crate) fn with_matcher<R>(
     runtime: &Runtime,
     image: usize,
     mut locked: MutexGuard<'_, (Reader, State)>,
     is_own: bool,
-    work: impl FnOnce(&mut Clerk<'_>, &mut Reader) -> R,
+    work: impl FnOnce(&mut Matcher<'_>, &mut Reader) -> R,
 ) -> Option<R> {
     if runtime.waiters.poison.is_set() {
         return None;
     }
-    let desk = &runtime.mailboxes[image].desk;
+    let private = &runtime.mailboxes[image].private;
     let (reader, state) = &mut *locked;
-    let runs_handlers = is_own && !desk.holds_handlers.load(Relaxed) && !is_in_handler();
-    let mut clerk = Clerk { runtime, image, state, runs_handlers, has_changed: false };
-    let result = work(&mut clerk, reader);
-    if clerk.has_changed {
-        desk.has_work.store(clerk.state.transfers.any(), Relaxed);
-        desk.has_unhandled.store(clerk.state.services.has_unhandled(), Relaxed);
-        desk.changes.store(desk.changes.load(Relaxed) + 1, Release);
+    let runs_handlers = is_own && !private.holds_handlers.load(Relaxed) && !is_in_handler();
+    let mut matcher = Matcher { runtime, image, state, runs_handlers, has_changed: false };
+    let result = work(&mut matcher, reader);
+    if matcher.has_changed {
+        private.has_work.store(matcher.state.bulks.any(), Relaxed);
+        private.has_unhandled.store(matcher.state.services.has_unhandled(), Relaxed);
+        private.changes.store(private.changes.load(Relaxed) + 1, Release);
         drop(locked);
         runtime.waiters.bells.ring(&[image]);
         runtime.network.iter().for_each(|network| network.flush_own());
@@ -66,13 +66,13 @@ pub(crate) fn drive_mailbox(runtime: &Runtime, image: usize, is_own: bool, insis
         // Its writer will wake the receiver only, and the caller may be a sender behind it.
         return insist && mailbox.inbox.is_held_up();
     }
-    let state = &mailbox.desk.state;
+    let state = &mailbox.private.state;
     let locked = if insist { Some(state.lock()) } else { state.try_lock() };
-    let drive = |clerk: &mut Clerk<'_>, reader: &mut Reader| {
-        clerk.drive(reader, |_| false);
-        clerk.has_changed
+    let drive = |matcher: &mut Matcher<'_>, reader: &mut Reader| {
+        matcher.drive(reader, |_| false);
+        matcher.has_changed
     };
-    locked.and_then(|locked| with_clerk(runtime, image, locked, is_own, drive)).unwrap_or(false)
+    locked.and_then(|locked| with_matcher(runtime, image, locked, is_own, drive)).unwrap_or(false)
 }
 
 /// Ends a request whose outcome nobody will take, if it has finished. If it has failed, so does the job.
@@ -97,13 +97,13 @@ fn fail_for_untaken(runtime: &Runtime, image: usize, entry: &Entry) {
     runtime.waiters.suspect(Error::new(ErrorKind::Misuse, message));
 }
 
-impl Clerk<'_> {
+impl Matcher<'_> {
     /// Takes in messages until there are none, or the caller `has_enough`. Leaving the rest in the
     /// inbox lets a later receive take them without a copy.
     #[inline(always)]
     pub fn drive(&mut self, reader: &mut Reader, has_enough: impl Fn(&State) -> bool) {
-        if self.state.transfers.any() {
-            self.advance_transfers();
+        if self.state.bulks.any() {
+            self.advance_bulks();
         }
         if self.runs_handlers && self.state.services.has_unhandled() {
             self.handle_deferred();

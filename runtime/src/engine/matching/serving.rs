@@ -1,12 +1,12 @@
 //! Running an image's handlers. Only threads that act for the image do so; others set messages aside.
 
-use super::Clerk;
+use super::Matcher;
 use crate::base::envelope::{Class, Envelope};
 use crate::base::span::Source;
 use crate::engine::handler::as_handler;
 use crate::transport::node::Pressure;
 
-impl Clerk<'_> {
+impl Matcher<'_> {
     #[inline(always)]
     pub(super) fn take_active(&mut self, envelope: &Envelope, payload: &[u8]) {
         if self.runs_handlers {

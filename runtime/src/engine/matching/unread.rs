@@ -3,7 +3,7 @@
 //! An image can start receives on a team for as long as it holds a subscription. A message for a team
 //! without one is either late, or early, which it can be only while the image is making a team.
 
-use super::Clerk;
+use super::Matcher;
 use crate::base::envelope::{Class, Content};
 use crate::base::sync::Ordering::Relaxed;
 use crate::engine::mailbox::{Arrived, Status};
@@ -14,20 +14,20 @@ use crate::transport::node::Pressure;
 /// Kinds of message that a report lists for one image.
 const MOST_LISTED: usize = 4;
 
-impl Clerk<'_> {
+impl Matcher<'_> {
     /// Frees the messages that no receive can take any more.
     pub fn free_unwanted(&mut self) {
-        self.runtime.mailboxes[self.image].desk.has_lapsed.store(false, Relaxed);
+        self.runtime.mailboxes[self.image].private.has_lapsed.store(false, Relaxed);
         let subscriptions = &self.state.subscriptions;
         let is_wanted = |arrived: &Arrived| subscriptions.may_take(arrived.envelope.context);
-        if !self.state.unmatched.iter().all(is_wanted) {
+        if !self.state.unexpected.iter().all(is_wanted) {
             let unwanted: std::collections::VecDeque<_>;
-            (self.state.unmatched, unwanted) = self.state.unmatched.drain(..).partition(is_wanted);
+            (self.state.unexpected, unwanted) = self.state.unexpected.drain(..).partition(is_wanted);
             for arrived in unwanted {
-                self.state.unmatched_bytes -= arrived.footprint();
+                self.state.unexpected_bytes -= arrived.footprint();
                 self.free(&arrived);
             }
-            self.gauge(Pressure::Unmatched, self.state.unmatched_bytes);
+            self.gauge(Pressure::Unexpected, self.state.unexpected_bytes);
         }
     }
 
@@ -38,8 +38,8 @@ impl Clerk<'_> {
         if envelope.content == Content::Eager {
             self.repay(envelope.origin, Class::Tagged, bytes);
         } else {
-            drop(self.take_gift(envelope, &arrived.offer()));
-            self.answer(envelope.origin, &arrived.offer(), 0);
+            drop(self.take_owned(envelope, &arrived.request_to_send()));
+            self.release(envelope.origin, &arrived.request_to_send());
         }
         self.has_changed = true;
         let (rank, origin) = (self.runtime.rank_of(self.image), envelope.origin);
@@ -54,7 +54,7 @@ impl Clerk<'_> {
 pub(crate) fn unread(runtime: &Runtime) -> Vec<Unread> {
     let of_image = |image: usize| {
         let mut kinds = Vec::<Unread>::new();
-        for Arrived { envelope, .. } in &runtime.mailboxes[image].desk.state.try_lock()?.1.unmatched {
+        for Arrived { envelope, .. } in &runtime.mailboxes[image].private.state.try_lock()?.1.unexpected {
             let is_alike = |kind: &&mut Unread| {
                 (kind.origin, kind.tag, kind.team, kind.element)
                     == (envelope.origin, envelope.tag, envelope.context, envelope.element)

@@ -1,32 +1,32 @@
 //! What a collective call has to work with, once it is its turn.
 
-use super::charter::Charter;
+use super::local_team::LocalTeam;
 use super::roster::Roster;
 use crate::base::call::Call;
 use crate::base::span::{Scratch, Source, Target};
 use crate::engine::actor::Actor;
-use crate::transport::network::{Link, Sweep};
+use crate::transport::network::{Link, Value};
 use crate::transport::node::{Distance, Seat};
 use std::sync::Arc;
 
 /// One image's part in one team.
 pub(crate) struct Member {
-    pub who: Who,
+    pub view: View,
     pub seat: Seat,
     pub scratch: [Scratch; 2],
     pub distance: Distance,
-    charter: Arc<Charter>,
+    local_team: Arc<LocalTeam>,
     in_runs: Option<Box<Member>>,
 }
 
-/// The part of a [`Member`] that a call only reads.
-pub(crate) struct Who {
+/// A member's view of its team: the part of a [`Member`] that a call only reads.
+pub(crate) struct View {
     pub actor: Actor,
     pub roster: Arc<Roster>,
     pub rank: usize,
     pub size: usize,
-    pub party: usize,
-    /// Whether the team has other parties.
+    pub group: usize,
+    /// Whether the team has other groups.
     pub is_networked: bool,
     /// The index and the signature of the current call.
     call: (u64, u64),
@@ -34,20 +34,27 @@ pub(crate) struct Who {
 
 impl Member {
     /// Takes the seat of `rank`. Each member does this once, on a thread that acts for it.
-    pub fn new(actor: Actor, charter: Arc<Charter>, rank: usize) -> Self {
-        let (roster, party) = (charter.roster.clone(), charter.roster.party_of(rank));
-        let index = roster.seat_in(party, rank).expect("a rank is in its party");
-        let seat = Seat::take(charter.board_of(party).clone(), index);
+    pub fn new(actor: Actor, local_team: Arc<LocalTeam>, rank: usize) -> Self {
+        let (roster, group) = (local_team.roster.clone(), local_team.roster.group_of(rank));
+        let index = roster.seat_in(group, rank).expect("a rank is in its group");
+        let seat = Seat::take(local_team.board_of(group).clone(), index);
         let (size, is_networked) = (roster.size(), roster.nodes.len() > 1);
-        let who = Who { actor, size, is_networked, party, roster, rank, call: (0, 0) };
-        Self { who, seat, scratch: Default::default(), distance: Distance::default(), charter, in_runs: None }
+        let view = View { actor, size, is_networked, group, roster, rank, call: (0, 0) };
+        Self {
+            view,
+            seat,
+            scratch: Default::default(),
+            distance: Distance::default(),
+            local_team,
+            in_runs: None,
+        }
     }
 
-    /// This member of the same team in parties of consecutive ranks, for operands that must keep their order.
+    /// This member of the same team in groups of consecutive ranks, for operands that must keep their order.
     pub fn in_runs(&mut self) -> &mut Self {
-        let Who { actor, rank, .. } = &self.who;
+        let View { actor, rank, .. } = &self.view;
         self.in_runs.get_or_insert_with(|| {
-            Box::new(Self::new(actor.clone(), self.charter.in_runs(&actor.runtime).clone(), *rank))
+            Box::new(Self::new(actor.clone(), self.local_team.in_runs(&actor.runtime).clone(), *rank))
         })
     }
 
@@ -55,20 +62,20 @@ impl Member {
     #[inline(always)]
     pub fn begin(&mut self, call: &Call, regular: bool) {
         let signature = call.signature();
-        self.who.call = (self.seat.begin(call, signature, regular), signature);
+        self.view.call = (self.seat.begin(call, signature, regular), signature);
     }
 }
 
-impl Who {
+impl View {
     /// The ranks that share this member's board, by seat.
     #[inline(always)]
     pub fn neighbours(&self) -> &[usize] {
-        self.roster.ranks(self.party)
+        self.roster.ranks(self.group)
     }
 
     #[inline(always)]
     pub fn seat_of(&self, rank: usize) -> Option<usize> {
-        if self.is_networked { self.roster.seat_in(self.party, rank) } else { Some(rank) }
+        if self.is_networked { self.roster.seat_in(self.group, rank) } else { Some(rank) }
     }
 
     /// A step that ends once every member of the team has taken it.
@@ -79,7 +86,7 @@ impl Who {
             return seat.meet().await;
         }
         if seat.elect().await {
-            let nothing = Sweep {
+            let nothing = Value {
                 from: None,
                 to: None,
                 input: Source::EMPTY,
@@ -87,19 +94,19 @@ impl Who {
                 reduction: None,
                 element_size: 1,
             };
-            Box::pin(self.link().sweep(nothing)).await;
+            Box::pin(self.link().spread(nothing)).await;
             seat.announce(Source::EMPTY);
         }
         seat.answer().await;
     }
 
-    /// The way to the team's other parties, for the current call.
+    /// The way to the team's other groups, for the current call.
     pub fn link(&self) -> Link<'_> {
         Link {
             network: self.actor.runtime.network(),
             team: self.roster.id,
             nodes: &self.roster.nodes,
-            party: self.party,
+            group: self.group,
             image: self.actor.image,
             call: self.call.0,
             signature: self.call.1,

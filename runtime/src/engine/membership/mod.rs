@@ -1,9 +1,9 @@
 //! Who is in a team, and what each member has to work with.
 
-mod charter;
+mod local_team;
 mod member;
 mod roster;
 
-pub(crate) use charter::{Charter, Registry};
-pub(crate) use member::{Member, Who};
-pub(crate) use roster::{Parties, Roster};
+pub(crate) use local_team::{LocalTeam, Registry};
+pub(crate) use member::{Member, View};
+pub(crate) use roster::{Grouping, Roster};

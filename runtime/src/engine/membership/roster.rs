@@ -1,8 +1,8 @@
-//! Who is in a team, and how its members fall into parties: those that share a board.
+//! Who is in a team, and how its members fall into groups: those that share a board.
 
-/// Which members form a party.
+/// Which members form a group.
 #[derive(Clone, Copy)]
-pub(crate) enum Parties {
+pub(crate) enum Grouping {
     /// All those of a node.
     Nodes,
     /// Those of a node whose ranks are consecutive.
@@ -15,18 +15,18 @@ pub(crate) enum Parties {
 pub(crate) struct Roster {
     /// The same on every node, and different for every team.
     pub id: u64,
-    /// Each party's node.
+    /// Each group's node.
     pub nodes: Box<[usize]>,
-    /// The most members that a party has.
+    /// The most members that a group has.
     pub widest: usize,
-    /// Whether some party's ranks are not consecutive.
+    /// Whether some group's ranks are not consecutive.
     pub is_interleaved: bool,
-    /// Team ranks, party by party.
+    /// Team ranks, group by group.
     ranks: Box<[usize]>,
-    /// Where each party starts in `ranks`, and then the team's size.
+    /// Where each group starts in `ranks`, and then the team's size.
     starts: Box<[usize]>,
-    /// Each rank's party.
-    parties: Box<[u32]>,
+    /// Each rank's group.
+    groups: Box<[u32]>,
     world_ranks: Box<[usize]>,
     /// Team ranks, in the order of their world ranks.
     by_world_rank: Box<[u32]>,
@@ -38,30 +38,30 @@ impl Roster {
         id: u64,
         world_ranks: Box<[usize]>,
         node_of: impl Fn(usize) -> usize,
-        parties: Parties,
+        grouping: Grouping,
     ) -> Self {
-        let mut party_of_node = rustc_hash::FxHashMap::default();
+        let mut group_of_node = rustc_hash::FxHashMap::default();
         let mut nodes = Vec::new();
-        let party = |node| {
+        let group = |node| {
             let fresh = nodes.len();
-            let party = match parties {
-                Parties::Nodes => *party_of_node.entry(node).or_insert(fresh),
-                Parties::Runs if nodes.last() == Some(&node) => fresh - 1,
-                Parties::Runs | Parties::Images => fresh,
+            let group = match grouping {
+                Grouping::Nodes => *group_of_node.entry(node).or_insert(fresh),
+                Grouping::Runs if nodes.last() == Some(&node) => fresh - 1,
+                Grouping::Runs | Grouping::Images => fresh,
             };
-            nodes.extend((party == fresh).then_some(node));
-            party as u32
+            nodes.extend((group == fresh).then_some(node));
+            group as u32
         };
-        let parties: Box<[u32]> = world_ranks.iter().map(|&rank| node_of(rank)).map(party).collect();
-        let mut ranks: Box<[usize]> = (0..parties.len()).collect();
-        ranks.sort_by_key(|&rank| parties[rank]);
+        let groups: Box<[u32]> = world_ranks.iter().map(|&rank| node_of(rank)).map(group).collect();
+        let mut ranks: Box<[usize]> = (0..groups.len()).collect();
+        ranks.sort_by_key(|&rank| groups[rank]);
         let starts: Box<[usize]> = (0..=nodes.len())
-            .map(|party| ranks.partition_point(|&rank| (parties[rank] as usize) < party))
+            .map(|group| ranks.partition_point(|&rank| (groups[rank] as usize) < group))
             .collect();
         let widest = starts.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap_or(0);
         let mut by_world_rank: Box<[u32]> = (0..ranks.len() as u32).collect();
         by_world_rank.sort_by_key(|&rank| world_ranks[rank as usize]);
-        let is_interleaved = !parties.is_sorted();
+        let is_interleaved = !groups.is_sorted();
         Self {
             id,
             nodes: nodes.into(),
@@ -69,7 +69,7 @@ impl Roster {
             is_interleaved,
             ranks,
             starts,
-            parties,
+            groups,
             world_ranks,
             by_world_rank,
         }
@@ -91,20 +91,20 @@ impl Roster {
         found.ok().map(|index| self.by_world_rank[index] as usize)
     }
 
-    /// A party's ranks, in order. A member's place in them is its seat at the board.
+    /// A group's ranks, in order. A member's place in them is its seat at the board.
     #[inline]
-    pub fn ranks(&self, party: usize) -> &[usize] {
-        &self.ranks[self.starts[party]..self.starts[party + 1]]
+    pub fn ranks(&self, group: usize) -> &[usize] {
+        &self.ranks[self.starts[group]..self.starts[group + 1]]
     }
 
     #[inline]
-    pub fn party_of(&self, rank: usize) -> usize {
-        self.parties[rank] as usize
+    pub fn group_of(&self, rank: usize) -> usize {
+        self.groups[rank] as usize
     }
 
-    /// The seat of `rank`, if it is in `party`.
+    /// The seat of `rank`, if it is in `group`.
     #[inline]
-    pub fn seat_in(&self, party: usize, rank: usize) -> Option<usize> {
-        self.ranks(party).binary_search(&rank).ok()
+    pub fn seat_in(&self, group: usize, rank: usize) -> Option<usize> {
+        self.ranks(group).binary_search(&rank).ok()
     }
 }

@@ -5,10 +5,10 @@
 
 use super::channel::{Network, Remote};
 use super::frame::{
-    Confirm, Head, MAX_PAYLOAD, PostHead, Record, TransferHead, UpdateHead, record_len, take, take_record,
+    Confirm, CopyHead, Head, MAX_PAYLOAD, Record, SignalHead, UpdateHead, record_len, take, take_record,
 };
 use super::ledger::ask;
-use super::packs::{Fare, mark_used};
+use super::packs::{CreditUse, mark_used};
 use crate::base::envelope::{Content, Envelope};
 use crate::base::error::{Error, ErrorKind};
 use crate::base::span::{Source, Target};
@@ -51,7 +51,7 @@ impl Network {
         &self,
         (from, to): (usize, Remote),
         (head, payload): (&impl Head, &[Source<'_>]),
-        signal: Option<PostHead>,
+        signal: Option<SignalHead>,
         reply_len: usize,
         may_wait: bool,
     ) -> bool {
@@ -77,22 +77,22 @@ impl Network {
     /// Whether any access of this node may be on its way.
     #[inline]
     pub fn has_unconfirmed(&self) -> bool {
-        self.lanes.iter().any(|route| route.lane.has_unconfirmed())
+        self.lanes.iter().any(|state| state.lane.has_unconfirmed())
     }
 
     /// Asks, for the image `from`, that all of this node's accesses so far be confirmed.
     pub fn ask_confirmation(&self, from: usize) -> Vec<Mark> {
         let mut marks = Vec::new();
-        for (index, route) in self.lanes.iter().enumerate().filter(|(_, route)| route.lane.has_unconfirmed())
+        for (index, state) in self.lanes.iter().enumerate().filter(|(_, state)| state.lane.has_unconfirmed())
         {
-            let mut outgoing = route.lane.outgoing();
+            let mut outgoing = state.lane.outgoing();
             let open = outgoing.ledgers.iter_mut().filter(|(_, ledger)| ledger.issued != ledger.confirmed);
             for (node, ask) in Vec::from_iter(open.map(|(&node, ledger)| (node, ask(ledger, index, from)))) {
                 outgoing.append(node, &ask, &[]);
                 marks.push((index, node, ask.bytes));
             }
             drop(outgoing);
-            route.lane.flush();
+            state.lane.flush();
         }
         marks
     }
@@ -113,16 +113,16 @@ impl Network {
     #[inline(always)]
     pub(super) fn serve(&self, node: usize, record: Record<'_>, last: &mut LastArray) -> Option<()> {
         match record {
-            Record::Transfer(TransferHead { array: TO_READER, start, .. }, payload) => {
+            Record::Copy(CopyHead { array: TO_READER, start, .. }, payload) => {
                 READER.get().map(|read| read(start, payload))
             }
-            Record::Transfer(head, payload) => {
-                self.transfer(node, head, payload, self.piece(last, head.array, head.to)?)
+            Record::Copy(head, payload) => {
+                self.copy(node, head, payload, self.piece(last, head.array, head.to)?)
             }
             Record::Update(head, payload) => {
                 self.update(node, head, payload, self.piece(last, head.array, head.to)?)
             }
-            Record::Post(PostHead { id, count, from }) => {
+            Record::Signal(SignalHead { id, count, from }) => {
                 let image = self.image_of(id.owner as usize)?;
                 match self.exposed.counters[image].find(id) {
                     Some(counter) => counter.post(count, id.is_boolean != 0),
@@ -168,7 +168,7 @@ impl Network {
     }
 
     #[inline(never)]
-    fn transfer(&self, node: usize, head: TransferHead, mut payload: &[u8], piece: &Piece) -> Option<()> {
+    fn copy(&self, node: usize, head: CopyHead, mut payload: &[u8], piece: &Piece) -> Option<()> {
         let (item, count) = (head.item as usize, head.count as usize);
         (item != 0 && item * count <= MAX_PAYLOAD).then_some(())?;
         let reply_to = if head.is_get != 0 { Some(take::<ReplyTo>(&mut payload)?) } else { None };
@@ -220,7 +220,7 @@ impl Network {
             context: to.request,
             element: to.offset,
         };
-        self.post(self.remote(node, to.rank)?, &envelope, [Source::of(data), Source::EMPTY], Fare::Free);
+        self.send(self.remote(node, to.rank)?, &envelope, [Source::of(data), Source::EMPTY], CreditUse::None);
         Some(())
     }
 }

@@ -1,7 +1,7 @@
 //! A node's lanes to the others, which lane serves whom, and what the supervisor asks of them.
 
+use super::collectives::CollectiveQueues;
 use super::lane::Lane;
-use super::letters::Letters;
 use super::notice::{Counts, Notice};
 use super::wire::Fabric;
 use crate::base::error::{Error, ErrorKind};
@@ -23,13 +23,13 @@ pub(crate) struct Remote {
 /// is received on. All that goes to one image takes one lane, which keeps it in order.
 const MAX_LANES: usize = 8;
 
-pub(super) struct Route {
+pub(super) struct LaneState {
     pub(super) lane: Lane,
-    pub(super) letters: Letters,
+    pub(super) collectives: CollectiveQueues,
 }
 
 pub(crate) struct Network {
-    pub(super) lanes: Box<[CachePadded<Route>]>,
+    pub(super) lanes: Box<[CachePadded<LaneState>]>,
     pub(super) node: usize,
     /// The rank of each node's first image, and then the number of images.
     pub(super) first_ranks: Arc<[usize]>,
@@ -53,11 +53,15 @@ impl Network {
         waiters: Arc<Waiters>,
     ) -> Self {
         let (node, lanes) = (fabric.node(), first_ranks[fabric.nodes()].min(MAX_LANES));
-        let route = |index| {
+        let open = |index| {
             let receives = (first_ranks[node]..first_ranks[node + 1]).any(|rank| rank % lanes == index);
-            Route { lane: Lane::new(fabric.open_channel(), receives), letters: Letters::default() }.into()
+            LaneState {
+                lane: Lane::new(fabric.open_channel(), receives),
+                collectives: CollectiveQueues::default(),
+            }
+            .into()
         };
-        let (lanes, attended) = ((0..lanes).map(route).collect(), AtomicBool::new(false));
+        let (lanes, attended) = ((0..lanes).map(open).collect(), AtomicBool::new(false));
         let (notices, notice_parts) = Default::default();
         Self { lanes, node, first_ranks, inboxes, exposed, notices, notice_parts, waiters, attended }
     }
@@ -96,33 +100,33 @@ impl Network {
 
     /// Whether a long transfer is moving, so that polling should not pause.
     pub fn is_streaming(&self) -> bool {
-        self.lanes.iter().any(|route| route.lane.is_streaming())
+        self.lanes.iter().any(|state| state.lane.is_streaming())
     }
 
     /// Whether MPI holds a user's buffer.
     pub fn has_bulks(&self) -> bool {
-        self.lanes.iter().any(|route| route.lane.has_bulks())
+        self.lanes.iter().any(|state| state.lane.has_bulks())
     }
 
     /// How many MPI messages this node has sent for its images.
     pub fn messages_sent(&self) -> u64 {
         self.lanes
             .iter()
-            .map(|route| route.lane.outgoing())
+            .map(|state| state.lane.outgoing())
             .map(|sent| sent.frames_sent - sent.notices_sent + sent.bulks_sent)
             .sum()
     }
 
     /// This node's traffic so far, unless some will move with no word from another node.
     pub fn counts(&self) -> Option<Counts> {
-        self.lanes.iter().try_fold(Counts::default(), |sums, route| Some(sums + route.lane.counts()?))
+        self.lanes.iter().try_fold(Counts::default(), |sums, state| Some(sums + state.lane.counts()?))
     }
 
-    /// Asks the nodes whose letters are awaited whether they are in the same call.
+    /// Asks the nodes whose messages are awaited whether they are in the same call.
     pub fn send_reminders(&self) {
         self.lanes
             .iter()
-            .flat_map(|route| route.letters.reminders())
+            .flat_map(|state| state.collectives.reminders())
             .for_each(|(node, notice)| self.notify(node, notice));
     }
 

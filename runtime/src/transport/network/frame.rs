@@ -27,20 +27,20 @@ pub(crate) trait Head: NoUninit {
     const KIND: u32;
 }
 
-/// Which party of which team a letter is for, and which party sent it.
+/// Which group of which team a message is for, and which group sent it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct Address {
+pub(super) struct GroupPair {
     pub team: u64,
     pub to: u32,
     pub from: u32,
 }
 
-/// One party's word to another, in a collective call.
+/// One group's word to another, in a collective call.
 #[derive(Clone, Copy, PartialEq, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct LetterHead {
-    pub address: Address,
+pub(super) struct CollectiveHead {
+    pub pair: GroupPair,
     /// The call's index.
     pub call: u64,
     pub signature: u64,
@@ -86,7 +86,7 @@ pub(super) struct Credit {
 /// indices, in items, and then a put's data.
 #[derive(Clone, Copy, PartialEq, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub(crate) struct TransferHead {
+pub(crate) struct CopyHead {
     pub array: u64,
     /// In bytes, as `stride` is. Neither applies with indices.
     pub start: u64,
@@ -118,7 +118,7 @@ pub(crate) struct UpdateHead {
 /// A post to a semaphore.
 #[derive(Clone, Copy, PartialEq, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub(crate) struct PostHead {
+pub(crate) struct SignalHead {
     pub id: SemaphoreId,
     pub count: u32,
     /// A world rank.
@@ -144,19 +144,19 @@ macro_rules! kinds {
     )*};
 }
 
-kinds!(LetterHead = 1, Taking = 2, NoticeHead = 3, MessageHead = 4, Credit = 5);
-kinds!(TransferHead = 6, UpdateHead = 7, PostHead = 8, Confirm = 9);
+kinds!(CollectiveHead = 1, Taking = 2, NoticeHead = 3, MessageHead = 4, Credit = 5);
+kinds!(CopyHead = 6, UpdateHead = 7, SignalHead = 8, Confirm = 9);
 
 #[derive(PartialEq, Debug)]
 pub(super) enum Record<'a> {
-    Letter(LetterHead, &'a [u8]),
+    Collective(CollectiveHead, &'a [u8]),
     Taking(Taking),
     Notice(NoticeHead, &'a [u8]),
     Message(MessageHead, &'a [u8]),
     Credit(Credit),
-    Transfer(TransferHead, &'a [u8]),
+    Copy(CopyHead, &'a [u8]),
     Update(UpdateHead, &'a [u8]),
-    Post(PostHead),
+    Signal(SignalHead),
     Confirm(Confirm),
 }
 
@@ -183,14 +183,14 @@ pub(super) fn take_record<'a>(frame: &mut &'a [u8]) -> Option<Record<'a>> {
     let prefix: Prefix = take(frame)?;
     let mut body = frame.split_off(..prefix.len as usize)?;
     Some(match prefix.kind {
-        LetterHead::KIND => Record::Letter(take(&mut body)?, body),
+        CollectiveHead::KIND => Record::Collective(take(&mut body)?, body),
         Taking::KIND => Record::Taking(take(&mut body)?),
         NoticeHead::KIND => Record::Notice(take(&mut body)?, body),
         MessageHead::KIND => Record::Message(take(&mut body)?, body),
         Credit::KIND => Record::Credit(take(&mut body)?),
-        TransferHead::KIND => Record::Transfer(take(&mut body)?, body),
+        CopyHead::KIND => Record::Copy(take(&mut body)?, body),
         UpdateHead::KIND => Record::Update(take(&mut body)?, body),
-        PostHead::KIND => Record::Post(take(&mut body)?),
+        SignalHead::KIND => Record::Signal(take(&mut body)?),
         Confirm::KIND => Record::Confirm(take(&mut body)?),
         _ => return None,
     })
@@ -208,10 +208,10 @@ mod tests {
 
     #[test]
     fn a_record_reads_back_whole_and_every_cut_is_refused() {
-        let head = LetterHead { signature: 7, ..Zeroable::zeroed() };
+        let head = CollectiveHead { signature: 7, ..Zeroable::zeroed() };
         let mut frame = Vec::new();
         append_record(&mut frame, &head, &[Source::of(b"abc")]);
-        assert_eq!(take_record(&mut &frame[..]), Some(Record::Letter(head, b"abc")));
+        assert_eq!(take_record(&mut &frame[..]), Some(Record::Collective(head, b"abc")));
         assert!((0..frame.len()).all(|cut| take_record(&mut &frame[..cut]).is_none()));
     }
 }

@@ -3,12 +3,9 @@
 //! `FUZZ_FRAMES` sets how many, and `FUZZ_SEED` the first one's seed.
 #![allow(unsafe_code)]
 
-use super::frame::{
-    Address, Confirm, Credit, LetterHead, MessageHead, NoticeHead, PostHead, Taking, TransferHead,
-    UpdateHead, append_record, *,
-};
+use super::frame::*;
 use super::link::Link;
-use super::sweep::Sweep;
+use super::value::Value;
 use super::wire::Fabric;
 use crate::base::element::Element;
 use crate::base::envelope::{Class, Content, Envelope};
@@ -38,10 +35,11 @@ fn append_random_record(frame: &mut Vec<u8>, rng: &mut Rng, semaphore: Semaphore
     let payload = [Source::of(&words), Source::of(&[0u8; 8][..odd_bytes])];
     let contents = [
         Content::Eager,
-        Content::Offer,
-        Content::Gift,
+        Content::RequestToSend,
+        Content::Owned,
         Content::Push,
-        Content::Answer,
+        Content::ClearToSend,
+        Content::Finished,
         Content::Active,
         Content::Reply,
     ];
@@ -50,11 +48,11 @@ fn append_random_record(frame: &mut Vec<u8>, rng: &mut Rng, semaphore: Semaphore
     let mut any = |fitting: &[u64]| number(rng, fitting);
     match kind {
         0 | 1 => {
-            let address = Address { team: any(&[0]), to: any(&[0]) as u32, from: any(&[1]) as u32 };
+            let pair = GroupPair { team: any(&[0]), to: any(&[0]) as u32, from: any(&[1]) as u32 };
             let (bulk_len, bulk_tag) = (any(&[0, 0, 16]), any(&[0, 1]));
             append_record(
                 frame,
-                &LetterHead { address, call: any(&[0]), signature: any(&[0]), bulk_len, bulk_tag },
+                &CollectiveHead { pair, call: any(&[0]), signature: any(&[0]), bulk_len, bulk_tag },
                 &payload,
             );
         }
@@ -72,7 +70,7 @@ fn append_random_record(frame: &mut Vec<u8>, rng: &mut Rng, semaphore: Semaphore
                 (item as u32, count as u32, to as u32, is_get as u16, is_indexed as u16);
             append_record(
                 frame,
-                &TransferHead { array, start, stride, item, count, to, is_get, is_indexed },
+                &CopyHead { array, start, stride, item, count, to, is_get, is_indexed },
                 &payload,
             );
         }
@@ -89,7 +87,7 @@ fn append_random_record(frame: &mut Vec<u8>, rng: &mut Rng, semaphore: Semaphore
             };
             append_record(frame, &head, &payload);
         }
-        8 => append_record(frame, &PostHead { id: semaphore, count: any(&[1]) as u32, from: 1 }, &[]),
+        8 => append_record(frame, &SignalHead { id: semaphore, count: any(&[1]) as u32, from: 1 }, &[]),
         9 => {
             let [bytes, rank, lane, is_answer] = [&[0][..], &[1], &[1], &[0, 1]].map(any);
             append_record(
@@ -122,27 +120,27 @@ fn feed(seed: u64) -> bool {
 
     // The odd buffers are guards.
     let (mut buffers, mut values, long) = ([[7u64; 2]; 8], Vec::<u64>::new(), vec![0u8; 70_000]);
-    let [received, _, fetched, _, swept, _, room, _] = &mut buffers;
+    let [received, _, fetched, _, spread, _, room, _] = &mut buffers;
     let query = Query { peer: Query::ANY, tag: Query::ANY, ..Query::untagged(&"", 1) };
     let mut landings = [Landing::Slice(Target::of_mut(received)), Landing::Vec(&mut values)];
     rng.shuffle(&mut landings);
     let envelope = Envelope { content: Content::Eager, origin: 0, source: 0, tag: 0, context: 0, element: 0 };
     // SAFETY: the buffers are not used again until the wire has been cut, and the runtime dropped.
     unsafe {
-        landings
-            .into_iter()
-            .for_each(|landing| _ = Pending::receive(actor, &query, landing, Element::of::<u64>(), BLOCKING));
-        Pending::fetch(actor, &query, Target::of_mut(fetched), BLOCKING);
-        Pending::send(actor, actor.runtime.address_of(1), envelope, query, Source::of(&long), BLOCKING);
+        landings.into_iter().for_each(|landing| {
+            _ = Pending::receive(&actor, &query, landing, Element::of::<u64>(), BLOCKING)
+        });
+        Pending::fetch(&actor, &query, Target::of_mut(fetched), BLOCKING);
+        Pending::send(&actor, actor.runtime.address_of(1), envelope, query, Source::of(&long), BLOCKING);
     }
     let link =
-        Link { network, team: 0, nodes: &[0, 1], party: 0, image: 0, call: 0, signature: 0, is_lean: false };
-    let (sum, output, sweeps) = (Erased::<u64, _>::new(Sum), Target::of_mut(swept), rng.bool());
+        Link { network, team: 0, nodes: &[0, 1], group: 0, image: 0, call: 0, signature: 0, is_lean: false };
+    let (sum, output, spreads) = (Erased::<u64, _>::new(Sum), Target::of_mut(spread), rng.bool());
     let mut call = Box::pin(async {
         let reduction = Some((&sum as _, Target::of_mut(room)));
-        match sweeps {
+        match spreads {
             true => {
-                link.sweep(Sweep {
+                link.spread(Value {
                     from: None,
                     to: None,
                     input: output.source(),

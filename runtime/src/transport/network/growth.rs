@@ -2,7 +2,7 @@
 
 use super::channel::Network;
 use super::link::Link;
-use super::sweep::Sweep;
+use super::value::Value;
 use super::wire::Fabric;
 use crate::base::span::Target;
 use crate::base::wait::{Poison, Waiters};
@@ -25,11 +25,11 @@ fn count(nodes: usize, call: impl AsyncFn(Link<'_>)) -> (u64, u32) {
         )
     };
     let networks = Vec::from_iter(fabrics.iter().map(open));
-    let link = |(party, network)| Link {
+    let link = |(group, network)| Link {
         network,
         team: 0,
         nodes: &first_ranks[..nodes],
-        party,
+        group,
         image: 0,
         call: 0,
         signature: 0,
@@ -46,10 +46,10 @@ fn count(nodes: usize, call: impl AsyncFn(Link<'_>)) -> (u64, u32) {
 }
 
 async fn reduce_all(link: Link<'_>, len: usize) {
-    let (mut value, mut room, sum) = (vec![link.party], [0usize], Erased::<usize, _>::new(Sum));
+    let (mut value, mut room, sum) = (vec![link.group], [0usize], Erased::<usize, _>::new(Sum));
     let (output, room) = (Target::of_mut(&mut value[..len]), Target::of_mut(&mut room));
     let reduction = Some((&sum as _, room));
-    link.sweep(Sweep { from: None, to: None, input: output.source(), output, reduction, element_size: 8 })
+    link.spread(Value { from: None, to: None, input: output.source(), output, reduction, element_size: 8 })
         .await;
     assert!(len == 0 || value == [(0..link.nodes.len()).sum::<usize>()]);
 }
@@ -62,10 +62,10 @@ fn messages_and_rounds_grow_with_the_logarithm_of_the_nodes() {
             count(nodes, async |link| reduce_all(link, 1).await),
         );
         println!("{nodes} nodes: (messages, rounds) of a barrier {barrier:?}, of a reduce_all {reduction:?}");
-        let (least, guests) = (nodes.ilog2(), u32::from(!nodes.is_power_of_two()));
+        let (least, extras) = (nodes.ilog2(), u32::from(!nodes.is_power_of_two()));
         for (messages, rounds) in [barrier, reduction] {
-            assert_eq!(messages, u64::from(least + guests));
-            assert!((least..=least + 2 * guests).contains(&rounds));
+            assert_eq!(messages, u64::from(least + extras));
+            assert!((least..=least + 2 * extras).contains(&rounds));
         }
     }
 }

@@ -24,8 +24,8 @@ const FRAME_TAG: u32 = 0;
 /// Senders choose the tags up to this one, and receivers those above.
 pub(super) const LAST_SENDER_TAG: u32 = MAX_TAG / 2;
 pub(super) const RECEIVER_TAGS: std::ops::RangeInclusive<u64> = LAST_SENDER_TAG as u64 + 1..=MAX_TAG as u64;
-/// Receives that are kept posted, so that frames need no second copy inside MPI.
-const POSTED_RECEIVES: usize = 4;
+/// Receives that are kept open, so that frames need no second copy inside MPI.
+const OPEN_RECEIVES: usize = 4;
 /// A transfer this long needs so many polls that the pauses of an idle node would slow it.
 pub(super) const STREAM_BYTES: usize = 2 << 20;
 /// One fruitless poll in so many looks at a receive other than the oldest.
@@ -47,8 +47,8 @@ struct Incoming {
     /// Taken, here and in `Outgoing`, when the lane closes. `None` too if nobody sends here.
     channel: Option<Arc<Channel>>,
     /// Oldest first, which is the order in which MPI fills them, as a rule.
-    posted: VecDeque<(Transfer, Vec<u8>)>,
-    /// Posted again at the next poll, when nobody is waiting for the frame just read.
+    receives: VecDeque<(Transfer, Vec<u8>)>,
+    /// Received into again at the next poll, when nobody is waiting for the frame just read.
     used: Vec<Vec<u8>>,
     order: Order,
     misses: usize,
@@ -222,15 +222,13 @@ impl Outgoing {
 }
 
 impl Lane {
-    /// With `receives`, other nodes send frames to this one here.
-    pub fn new(channel: Channel, receives: bool) -> Self {
+    /// If it `is_listened_on`, other nodes send frames to this one here.
+    pub fn new(channel: Channel, is_listened_on: bool) -> Self {
         let channel = Some(Arc::new(channel));
         let mut incoming = Incoming::default();
-        if receives {
-            (incoming.channel, incoming.used) = (
-                channel.clone(),
-                (0..POSTED_RECEIVES).map(|_| vec![0; FRAME_BYTES + NUMBER_BYTES]).collect(),
-            );
+        if is_listened_on {
+            (incoming.channel, incoming.used) =
+                (channel.clone(), (0..OPEN_RECEIVES).map(|_| vec![0; FRAME_BYTES + NUMBER_BYTES]).collect());
         }
         let [is_sending, is_streaming, is_packing, has_unconfirmed] = Default::default();
         let outgoing = Mutex::new(Outgoing { channel, ..Outgoing::default() });
@@ -356,7 +354,7 @@ impl Lane {
     /// Hands `read` what has come and its sender, unless another thread is polling. A frame that is no frame is `None`.
     pub fn poll(&self, read: impl Fn(usize, Option<&[u8]>)) -> bool {
         let Some(mut guard) = self.incoming.try_lock() else { return false };
-        let Incoming { channel: Some(channel), posted, used, order, misses, frames_read, notices_read } =
+        let Incoming { channel: Some(channel), receives, used, order, misses, frames_read, notices_read } =
             &mut *guard
         else {
             return false;
@@ -364,19 +362,19 @@ impl Lane {
         for mut buffer in used.drain(..) {
             // SAFETY: the buffer is kept, untouched, until the transfer has finished.
             let transfer = unsafe { channel.receive(None, FRAME_TAG, &[Target::of_mut(&mut buffer)]) };
-            posted.push_back((transfer, buffer));
+            receives.push_back((transfer, buffer));
         }
         *misses = misses.wrapping_add(1);
         let index = if misses.is_multiple_of(MISSES_PER_LOOK) {
-            *misses / MISSES_PER_LOOK % POSTED_RECEIVES
+            *misses / MISSES_PER_LOOK % OPEN_RECEIVES
         } else {
             0
         };
-        let arrival = |index: usize| Some((index, posted[index].0.arrival()?));
+        let arrival = |index: usize| Some((index, receives[index].0.arrival()?));
         let Some((index, Arrival { node, len })) = (0..=index).step_by(index.max(1)).find_map(arrival) else {
             return false;
         };
-        let (_, buffer) = posted.remove(index).expect("it has just arrived");
+        let (_, buffer) = receives.remove(index).expect("it has just arrived");
         let count_and_read = |frame: &[u8]| {
             *frames_read += 1;
             *notices_read += u64::from(is_notice(frame));
@@ -408,7 +406,7 @@ impl Lane {
     /// Gives the communicator back, and with it every user's buffer. Collective, once nothing is being sent.
     pub fn close(&self) {
         let mut incoming = self.incoming.lock();
-        incoming.posted.iter_mut().for_each(|(transfer, _)| transfer.cancel());
+        incoming.receives.iter_mut().for_each(|(transfer, _)| transfer.cancel());
         *incoming = Incoming::default();
         let mut outgoing = self.outgoing();
         // These are the receives of leaked handles, whose senders have been stopped.

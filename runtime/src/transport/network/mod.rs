@@ -2,8 +2,9 @@
 
 mod access;
 mod channel;
-mod cube;
+mod collectives;
 mod delivery;
+mod doubling;
 mod frame;
 #[cfg(all(test, not(loom)))]
 mod fuzz;
@@ -11,23 +12,22 @@ mod fuzz;
 mod growth;
 mod lane;
 mod ledger;
-mod letters;
 mod link;
 mod notice;
 mod order;
 mod packs;
 mod polling;
-mod sweep;
+mod value;
 mod wire;
 
 pub(crate) use access::{ACCESS_BYTES, READER, ReplyTo, TO_READER, no_such_semaphore};
 pub(crate) use channel::{Network, Remote};
 pub(crate) use delivery::{Spans, Traffic};
-pub(crate) use frame::{Head, MAX_PAYLOAD, PostHead, TransferHead, UpdateHead};
+pub(crate) use frame::{CopyHead, Head, MAX_PAYLOAD, SignalHead, UpdateHead};
 pub(crate) use lane::Bulk;
 pub(crate) use link::Link;
 pub(crate) use notice::{Census, Counts, Notice, Question, Rest, Testimony, Unread};
-pub(crate) use packs::{BULK_RECEIVES, Fare};
-pub(crate) use sweep::Sweep;
+pub(crate) use packs::{BULK_RECEIVES, CreditUse};
+pub(crate) use value::Value;
 pub(crate) use wire::Fabric;
 pub use wire::mpi_library;

@@ -20,7 +20,7 @@ pub(crate) enum Notice {
         team: u64,
         call: u64,
     },
-    /// We wait for your letter in this call. Did you make the same?
+    /// We wait for your message in this call. Did you make the same?
     Awaiting {
         team: u64,
         call: u64,

@@ -29,13 +29,13 @@ pub(super) fn mark_used(lane: usize) {
 
 /// When a message may leave.
 #[derive(Clone, Copy)]
-pub(crate) enum Fare {
+pub(crate) enum CreditUse {
     /// Only if the receiver has room for its class.
-    Paid(Class),
+    Required(Class),
     /// In any case, but it uses up room.
-    Owed(Class),
+    Overdrawn(Class),
     /// In any case.
-    Free,
+    None,
 }
 
 impl Network {
@@ -45,12 +45,18 @@ impl Network {
     }
 
     /// Sends a message, and never blocks. Returns false, having sent nothing, for want of credit.
-    pub fn post(&self, to: Remote, envelope: &Envelope, payload: [Source<'_>; 2], fare: Fare) -> bool {
+    pub fn send(
+        &self,
+        to: Remote,
+        envelope: &Envelope,
+        payload: [Source<'_>; 2],
+        credit_use: CreditUse,
+    ) -> bool {
         let index = self.lane_of(to.rank);
         let mut outgoing = self.lanes[index].lane.outgoing();
-        if let Fare::Paid(class) | Fare::Owed(class) = fare {
+        if let CreditUse::Required(class) | CreditUse::Overdrawn(class) = credit_use {
             let spent = outgoing.spent.entry((to.rank as u32, class)).or_default();
-            if *spent >= self.credit() && matches!(fare, Fare::Paid(_)) {
+            if *spent >= self.credit() && matches!(credit_use, CreditUse::Required(_)) {
                 return false;
             }
             *spent += footprint(payload[0].len() + payload[1].len());

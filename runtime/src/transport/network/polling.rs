@@ -6,7 +6,7 @@ use super::frame::{MessageHead, Record, take_record};
 use super::lane::{Lane, RECEIVER_TAGS};
 use super::notice::Notice;
 use super::wire::Fabric;
-use crate::base::envelope::{Answer, Content, Envelope, Offer};
+use crate::base::envelope::{ClearToSend, Content, Envelope, RequestToSend};
 use crate::base::span::Source;
 use crate::base::sync::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -30,7 +30,7 @@ impl Network {
         if !self.attended.load(Relaxed) {
             self.attended.store(true, Relaxed);
         }
-        self.lanes.iter().fold(false, |moved, route| route.lane.reap(&self.waiters.bells) | moved)
+        self.lanes.iter().fold(false, |moved, state| state.lane.reap(&self.waiters.bells) | moved)
     }
 
     fn read_frame(&self, index: usize) -> bool {
@@ -62,8 +62,8 @@ impl Network {
         last_array: &mut LastArray,
     ) -> Option<()> {
         match record {
-            Record::Letter(head, payload) => {
-                self.lanes[lane].letters.deliver(head, payload, &self.waiters.bells)
+            Record::Collective(head, payload) => {
+                self.lanes[lane].collectives.deliver(head, payload, &self.waiters.bells)
             }
             Record::Taking(taking) => self.lanes.get(taking.lane as usize)?.lane.mark_stream(taking.tag),
             Record::Notice(head, json) => self.take_notice(node, json, head.is_last != 0)?,
@@ -84,11 +84,11 @@ impl Network {
         self.remote(node, envelope.origin.into()).is_some()
             && match envelope.content {
                 Content::Eager | Content::Active | Content::Reply => true,
-                Content::Offer => payload.len() == size_of::<Offer>(),
-                Content::Answer => bytemuck::try_pod_read_unaligned(payload).is_ok_and(|answer: Answer| {
-                    answer.bulk_tag == 0 || RECEIVER_TAGS.contains(&answer.bulk_tag)
-                }),
-                Content::Gift | Content::Push => false,
+                Content::RequestToSend => payload.len() == size_of::<RequestToSend>(),
+                Content::Finished => payload.len() == size_of::<u64>(),
+                Content::ClearToSend => bytemuck::try_pod_read_unaligned(payload)
+                    .is_ok_and(|clearance: ClearToSend| RECEIVER_TAGS.contains(&clearance.bulk_tag)),
+                Content::Owned | Content::Push => false,
             }
     }
 
@@ -117,7 +117,7 @@ impl Network {
     /// Waits until no frame is on its way, which a later job could mistake for its own. Then lets go
     /// of MPI, even if a user has leaked a handle. Collective, once no thread can start a long transfer.
     pub fn close(&self, fabric: &Fabric) {
-        let lanes = || self.lanes.iter().map(|route| &route.lane);
+        let lanes = || self.lanes.iter().map(|state| &state.lane);
         let mut previous = None;
         loop {
             self.flush_all();

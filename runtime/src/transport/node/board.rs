@@ -1,16 +1,16 @@
 //! Where the members of a team that share a node post to one another.
 //!
 //! Members take the same numbered steps. At each, a member posts once in its own ring and then
-//! reads what it needs. The last child of a group to post also posts for the group, so a member
+//! reads what it needs. The last child of a subtree to post also posts for the subtree, so a member
 //! learns that all have arrived by reading the top of the tree, and nobody waits to relay.
 //!
 //! # Ordering
-//! - A group's counter is raised with `AcqRel`, so its last child sees all children's posts, and
+//! - A subtree's counter is raised with `AcqRel`, so its last child sees all children's posts, and
 //!   a post at the top happens after the posts of all members below it.
 //! - A member uses the posts of a step only until its own next post: reading borrows the seat.
 //! - Before reusing the memory of step `t`, a writer sees the whole top posted at a step after
 //!   `t`. Every member has then posted after `t`, so has finished with it. The same wait covers
-//!   the groups' rings and counters, which members write on their way up.
+//!   the subtrees' rings and counters, which members write on their way up.
 #![allow(unsafe_code)]
 
 use super::log::{KEPT, Log};
@@ -37,24 +37,25 @@ pub(crate) struct Board {
     /// Whether each member is touching lent buffers.
     pub(super) visiting: Box<[CachePadded<AtomicBool>]>,
     /// By topology, then regular. Reductions whose bits depend on the grouping take the second.
-    routes: [Route; 2],
-    /// Where the agent, the member that speaks to other nodes, posts their answer.
-    gate: Group,
+    combiners: [Combiner; 2],
+    /// Where the leader, the member that speaks to other nodes, posts their answer.
+    gate: Subtree,
     /// All members are known to agree on the calls before this one.
     audited: AtomicU64,
 }
 
-struct Route {
+/// A tree, with the shared state of each of its subtrees.
+struct Combiner {
     tree: Tree,
-    groups: Box<[Group]>,
+    subtrees: Box<[Subtree]>,
 }
 
-struct Group {
+struct Subtree {
     arrivals: CachePadded<[AtomicU32; DEPTH as usize]>,
     ring: OnceLock<Arc<Ring>>,
 }
 
-impl Group {
+impl Subtree {
     fn new() -> Self {
         Self { arrivals: std::array::from_fn(|_| AtomicU32::new(0)).into(), ring: OnceLock::new() }
     }
@@ -72,14 +73,15 @@ impl Group {
 
 impl Board {
     pub fn new(waiters: Arc<Waiters>, images: Box<[usize]>, domains: &[Domains]) -> Self {
-        let route = |tree: Tree| Route { groups: tree.children.iter().map(|_| Group::new()).collect(), tree };
+        let combiner =
+            |tree: Tree| Combiner { subtrees: tree.children.iter().map(|_| Subtree::new()).collect(), tree };
         Self {
             waiters,
             rings: images.iter().map(|_| OnceLock::new()).collect(),
             logs: images.iter().map(|_| OnceLock::new()).collect(),
             visiting: images.iter().map(|_| AtomicBool::new(false).into()).collect(),
-            routes: [route(Tree::following(domains)), route(Tree::regular(images.len()))],
-            gate: Group::new(),
+            combiners: [combiner(Tree::following(domains)), combiner(Tree::regular(images.len()))],
+            gate: Subtree::new(),
             audited: AtomicU64::new(0),
             images,
         }
@@ -87,9 +89,9 @@ impl Board {
 
     /// Loom cannot see a `OnceLock` order the making of a ring before its use.
     #[cfg(all(test, loom))]
-    pub(super) fn make_group_rings(&self) {
-        let groups = self.routes.iter().flat_map(|route| &route.groups).chain([&self.gate]);
-        groups.for_each(|group| _ = group.ring.get_or_init(Ring::new));
+    pub(super) fn make_subtree_rings(&self) {
+        let subtrees = self.combiners.iter().flat_map(|combiner| &combiner.subtrees).chain([&self.gate]);
+        subtrees.for_each(|subtree| _ = subtree.ring.get_or_init(Ring::new));
     }
 
     /// The calls with this index, by the index in the node of the image that made each.
@@ -119,14 +121,15 @@ impl Board {
     }
 
     #[inline(always)]
-    fn ring<'a>(&'a self, route: &'a Route, vertex: usize) -> Option<&'a Ring> {
-        let ring = self.rings.get(vertex).unwrap_or_else(|| &route.groups[vertex - self.rings.len()].ring);
+    fn ring<'a>(&'a self, combiner: &'a Combiner, vertex: usize) -> Option<&'a Ring> {
+        let ring =
+            self.rings.get(vertex).unwrap_or_else(|| &combiner.subtrees[vertex - self.rings.len()].ring);
         ring.get().map(|ring| &**ring)
     }
 
     #[inline(always)]
-    fn all_posted(&self, route: &Route, vertices: &[usize], step: Step) -> bool {
-        vertices.iter().all(|&vertex| self.ring(route, vertex).is_some_and(|ring| ring.has_reached(step)))
+    fn all_posted(&self, combiner: &Combiner, vertices: &[usize], step: Step) -> bool {
+        vertices.iter().all(|&vertex| self.ring(combiner, vertex).is_some_and(|ring| ring.has_reached(step)))
     }
 }
 
@@ -138,19 +141,19 @@ pub(crate) struct Seat {
     step: Step,
     ring: Arc<Ring>,
     log: Arc<Log>,
-    /// Whether the board is small enough to have no groups.
+    /// Whether the board is small enough to have no subtrees.
     is_flat: bool,
     /// A hash of all calls up to the current one, which its posts carry.
     history: u64,
-    /// Which route the current call takes.
-    route: usize,
-    /// The history and the route of the latest posts.
+    /// Which tree the current call takes.
+    combiner: usize,
+    /// The history and the tree of the latest posts.
     taken: [(u64, usize); DEPTH as usize],
     /// A step at which every member has posted.
     settled: u64,
-    /// Whether this member made a post at the top in the current step, and has not stood for agent.
+    /// Whether this member made a post at the top in the current step, and has not stood for leader.
     at_top: bool,
-    is_agent: bool,
+    is_leader: bool,
     /// How far the current call has got with its loans.
     pub(super) stage: u32,
 }
@@ -162,18 +165,18 @@ impl Seat {
         assert!(board.rings[index].set(ring.clone()).is_ok(), "two members in one seat");
         board.logs[index].get_or_init(|| log.clone());
         Self {
-            is_flat: board.routes[0].groups.is_empty(),
+            is_flat: board.combiners[0].subtrees.is_empty(),
             board,
             index,
             step: Step { number: STEP_ZERO, history: 0 },
             ring,
             log,
             history: 0,
-            route: 0,
+            combiner: 0,
             taken: [(0, 0); DEPTH as usize],
             settled: STEP_ZERO,
             at_top: false,
-            is_agent: false,
+            is_leader: false,
             stage: 0,
         }
     }
@@ -190,10 +193,10 @@ impl Seat {
 
     /// Starts a call, and returns its index. From here on, only members that made it too are seen.
     ///
-    /// With `regular`, posts are combined in groups that do not depend on the machine.
+    /// With `regular`, posts are combined in a tree that does not depend on the machine.
     #[inline(always)]
     pub fn begin(&mut self, call: &Call, signature: u64, regular: bool) -> u64 {
-        (self.history, self.route) = (mix(self.history, signature), regular.into());
+        (self.history, self.combiner) = (mix(self.history, signature), regular.into());
         self.log.push(call)
     }
 
@@ -210,7 +213,7 @@ impl Seat {
 
     /// Takes the next step if there is room, posting `len` bytes that `fill` supplies.
     ///
-    /// With an `operator`, groups post their children's combined bytes, for [`Self::fold`].
+    /// With an `operator`, subtrees post their children's combined bytes, for [`Self::fold`].
     #[inline(always)]
     pub fn try_post<C: Combine + ?Sized>(
         &mut self,
@@ -239,8 +242,8 @@ impl Seat {
         // SAFETY: the ring is this seat's, and all have posted after the step whose memory we reuse.
         unsafe { self.ring.write(step, len, is_loan, fill) };
         self.step = step;
-        self.taken[(number % DEPTH) as usize] = (step.history, self.route);
-        self.is_agent = false;
+        self.taken[(number % DEPTH) as usize] = (step.history, self.combiner);
+        self.is_leader = false;
         self.at_top = self.is_flat || self.climb(operator.map(|operator| (operator, len)));
         if self.at_top {
             self.wake_members();
@@ -248,16 +251,17 @@ impl Seat {
         Poll::Ready(())
     }
 
-    /// Posts for each group in which this member is last. Returns whether it reached the top.
+    /// Posts for each subtree in which this member is last. Returns whether it reached the top.
     #[inline(never)]
     fn climb<C: Combine + ?Sized>(&self, reduction: Option<(&C, usize)>) -> bool {
-        let (board, route) = (&*self.board, self.route());
+        let (board, combiner) = (&*self.board, self.combiner());
         let mut vertex = self.index;
-        while let Some(parent) = route.tree.parent[vertex] {
-            let group = &route.groups[parent - self.members()];
-            let children = &route.tree.children[parent - self.members()];
+        while let Some(parent) = combiner.tree.parent[vertex] {
+            let subtree = &combiner.subtrees[parent - self.members()];
+            let children = &combiner.tree.children[parent - self.members()];
             // A child that made another call stops the step here, and the supervisor says why.
-            if !group.arrive(self.step, children.len()) || !board.all_posted(route, children, self.step) {
+            if !subtree.arrive(self.step, children.len()) || !board.all_posted(combiner, children, self.step)
+            {
                 return false;
             }
             let len = reduction.map_or(0, |(_, len)| len);
@@ -267,7 +271,7 @@ impl Seat {
                 }
             };
             // SAFETY: one child is last, and its own post, no shorter, has waited for the readers.
-            unsafe { group.ring.get_or_init(Ring::new).write(self.step, len, false, fill) };
+            unsafe { subtree.ring.get_or_init(Ring::new).write(self.step, len, false, fill) };
             vertex = parent;
         }
         true
@@ -280,26 +284,26 @@ impl Seat {
     }
 
     #[inline(always)]
-    fn route(&self) -> &Route {
-        &self.board.routes[self.route]
+    fn combiner(&self) -> &Combiner {
+        &self.board.combiners[self.combiner]
     }
 
     /// Whether every member has posted at the recent step `number`.
     #[inline(never)]
     fn settle(&mut self, number: u64) -> bool {
-        let (history, route) = self.taken[(number % DEPTH) as usize];
-        self.settle_at(Step { number, history }, route)
+        let (history, combiner) = self.taken[(number % DEPTH) as usize];
+        self.settle_at(Step { number, history }, combiner)
     }
 
     #[inline(always)]
-    fn settle_at(&mut self, step: Step, route: usize) -> bool {
+    fn settle_at(&mut self, step: Step, combiner: usize) -> bool {
         let board = &*self.board;
         let settled = if self.is_flat {
             let has_posted =
                 |ring: &OnceLock<Arc<Ring>>| ring.get().is_some_and(|ring| ring.has_reached(step));
             board.rings.iter().enumerate().all(|(member, ring)| member == self.index || has_posted(ring))
         } else {
-            board.all_posted(&board.routes[route], &board.routes[route].tree.top, step)
+            board.all_posted(&board.combiners[combiner], &board.combiners[combiner].tree.top, step)
         };
         if settled {
             self.settled = step.number;
@@ -310,7 +314,7 @@ impl Seat {
     /// Ready once every member has posted at this step.
     #[inline(always)]
     pub fn try_meet(&mut self) -> Poll<()> {
-        if self.settle_at(self.step, self.route) { Poll::Ready(()) } else { Poll::Pending }
+        if self.settle_at(self.step, self.combiner) { Poll::Ready(()) } else { Poll::Pending }
     }
 
     pub async fn meet(&mut self) {
@@ -320,7 +324,7 @@ impl Seat {
     #[inline(always)]
     pub(super) fn find(&self, vertex: usize) -> Option<Post<'_>> {
         // SAFETY: the result borrows the seat, so it ends before our next post, which writers await.
-        unsafe { self.board.ring(self.route(), vertex)?.read(self.step) }
+        unsafe { self.board.ring(self.combiner(), vertex)?.read(self.step) }
     }
 
     /// One member's post at this step, once it is there. The member must call [`Self::wake_members`].
@@ -351,18 +355,18 @@ impl Seat {
                 let operand = |member| if member == self.index { own } else { self.posted(member) };
                 result.fold((0..self.members()).map(operand), operator);
             }
-            None => self.fold_vertices(&self.route().tree.top, result, operator),
+            None => self.fold_vertices(&self.combiner().tree.top, result, operator),
         }
     }
 
     /// The posts that together hold all members' operands, in rank order. Follows [`Self::meet`].
     pub fn operands(&self) -> impl Iterator<Item = Source<'_>> {
-        self.route().tree.top.iter().map(|&vertex| self.posted(vertex))
+        self.combiner().tree.top.iter().map(|&vertex| self.posted(vertex))
     }
 
     /// As [`Self::operands`], for the members before this one: a few posts at each level of the tree.
     pub fn operands_before(&self) -> impl Iterator<Item = Source<'_>> {
-        self.route().tree.before(self.index).map(|vertex| self.posted(vertex))
+        self.combiner().tree.before(self.index).map(|vertex| self.posted(vertex))
     }
 
     /// Says that the posts of these members, `len` bytes each, are about to be read.
@@ -380,33 +384,34 @@ impl Seat {
         result.fold(vertices.iter().map(|&vertex| self.posted(vertex)), operator);
     }
 
-    /// Whether this member is the agent of this step: the last to arrive. All members must ask.
+    /// Whether this member is the leader of this step: the last to arrive. All members must ask.
     pub async fn elect(&mut self) -> bool {
-        if std::mem::take(&mut self.at_top) && self.board.gate.arrive(self.step, self.route().tree.top.len())
+        if std::mem::take(&mut self.at_top)
+            && self.board.gate.arrive(self.step, self.combiner().tree.top.len())
         {
             self.meet().await;
-            self.is_agent = true;
+            self.is_leader = true;
         }
-        self.is_agent
+        self.is_leader
     }
 
-    /// Posts the agent's answer, once.
+    /// Posts the leader's answer, once.
     pub fn announce(&mut self, answer: Source<'_>) {
-        assert!(std::mem::take(&mut self.is_agent), "only the agent answers");
+        assert!(std::mem::take(&mut self.is_leader), "only the leader answers");
         let ring = self.board.gate.ring.get_or_init(Ring::new);
-        // SAFETY: a step has one agent, which has met everyone, so all earlier steps are over.
+        // SAFETY: a step has one leader, which has met everyone, so all earlier steps are over.
         unsafe { ring.write(self.step, answer.len(), false, |slot| slot.copy_from(answer)) };
         self.wake_members();
     }
 
-    /// Waits for the agent's answer at this step, which also shows that every member has posted.
+    /// Waits for the leader's answer at this step, which also shows that every member has posted.
     pub async fn answer(&mut self) -> Source<'_> {
         poll_fn(|_| if self.find_answer().is_some() { Poll::Ready(()) } else { Poll::Pending }).await;
         self.settled = self.step.number;
         self.answered()
     }
 
-    /// The agent's answer. Panics unless that has been waited for.
+    /// The leader's answer. Panics unless that has been waited for.
     pub fn answered(&self) -> Source<'_> {
         self.find_answer().expect("an answer is awaited before it is read")
     }

@@ -39,7 +39,7 @@ pub(crate) enum Pressure {
     /// The overflow list is long.
     Unread = 2,
     /// Many tagged messages have found no receive.
-    Unmatched = 4,
+    Unexpected = 4,
     /// Many active messages wait for the image to poll.
     Unhandled = 8,
 }
@@ -98,7 +98,7 @@ impl Inbox {
     /// Whether senders of `class` should hold back.
     #[inline(always)]
     pub fn is_congested(&self, class: Class) -> bool {
-        let own = if class == Class::Tagged { Pressure::Unmatched } else { Pressure::Unhandled };
+        let own = if class == Class::Tagged { Pressure::Unexpected } else { Pressure::Unhandled };
         self.flags.load(Relaxed) & (Pressure::Unread as u32 | own as u32) != 0
     }
 
@@ -174,14 +174,14 @@ impl Inbox {
         is_held_up
     }
 
-    /// Whether there may be something to pop. `expected` is the likely length of its payload.
+    /// Whether there may be something to pop. A payload of `likely_len` bytes is fetched ahead.
     #[inline(always)]
-    pub fn has_news(&self, expected: usize) -> bool {
+    pub fn has_news(&self, likely_len: usize) -> bool {
         let head = self.head.load(Relaxed);
         let stamped = |slots: &[Slot; SLOTS as usize]| {
             let slot = &slots[(head % SLOTS) as usize];
-            if (SHORT_BYTES + 1..=SLOT_BYTES).contains(&expected) {
-                for_each_line(slot, expected, crate::base::cache::prefetch);
+            if (SHORT_BYTES + 1..=SLOT_BYTES).contains(&likely_len) {
+                for_each_line(slot, likely_len, crate::base::cache::prefetch);
             }
             stamped_len(slot, head).is_some()
         };

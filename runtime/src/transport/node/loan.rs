@@ -74,7 +74,7 @@ impl Seat {
             lender.words.push(span.start().expose_provenance());
             lender.words.push(span.len());
         }
-        lender.offer().await;
+        lender.post_loan().await;
         body(&mut lender).await;
         lender.seat.stage = Purpose::Data as u32;
         lender.seat.post(Source::EMPTY, None).await;
@@ -98,7 +98,7 @@ impl Lender<'_> {
     pub async fn renew(&mut self) {
         self.seat.stage += RENEWAL;
         self.words[0] += RENEWAL as usize;
-        self.offer().await;
+        self.post_loan().await;
     }
 
     /// As [`Seat::meet`], and fetches the loans along with their stamps.
@@ -122,7 +122,7 @@ impl Lender<'_> {
     }
 
     #[inline]
-    async fn offer(&mut self) {
+    async fn post_loan(&mut self) {
         let words = Source::of(&self.words);
         poll_fn(|_| {
             self.seat.try_write(words.len(), true, None::<&dyn Combine>, |post| post.copy_from(words))
@@ -217,7 +217,7 @@ impl Loans<'_> {
             self.seat.board.waiters.fail(forged_agreement(&self.seat.current_call()));
         }
         let at = FIRST_SPAN + 2 * (if WRITABLE { sources } else { 0 } + index);
-        // SAFETY: the stamp shows that `offer` wrote these words, from spans that stay valid until
+        // SAFETY: the stamp shows that `post_loan` wrote these words, from spans that stay valid until
         // our next post or the end of this visit. Those past the sources are writable. The terms are
         // ours, so the caller of `lend` excludes races.
         unsafe { Span::from_raw(std::ptr::with_exposed_provenance_mut(words.word(at)), words.word(at + 1)) }

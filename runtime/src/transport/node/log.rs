@@ -8,7 +8,7 @@
 
 use crate::base::call::Call;
 use crate::base::element::Element;
-use crate::base::line::SharedLine;
+use crate::base::line::SharedSourceLine;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering::*, fence};
 
@@ -20,7 +20,7 @@ struct Record {
     shape: AtomicU64,
     count: AtomicUsize,
     element: AtomicPtr<Element>,
-    site: SharedLine,
+    site: SharedSourceLine,
 }
 
 #[repr(align(128))]

@@ -31,7 +31,7 @@ fn check(members: usize, preemptions: usize, member: fn(Seat, &Waiters, &[Marker
         let waiters = Arc::new(Waiters::new(members, true, true, Poison::new(false)));
         let board = Arc::new(Board::new(waiters.clone(), (0..members).collect(), &vec![[0; 3]; members]));
         let markers: Arc<[Marker]> = (0..members).map(|_| Marker::default()).collect();
-        board.make_group_rings();
+        board.make_subtree_rings();
         let seats = Vec::from_iter((0..members).map(|index| Seat::take(board.clone(), index)));
         let start = |mut seat: Seat| {
             let (waiters, markers) = (waiters.clone(), markers.clone());
@@ -79,7 +79,7 @@ fn a_sender_that_runs_ahead_overwrites_no_slot_in_use() {
 }
 
 #[test]
-fn the_last_of_a_group_combines_it_and_the_last_of_all_is_the_agent() {
+fn the_last_of_a_subtree_combines_it_and_the_last_of_all_is_the_leader() {
     check(3, 1, |mut seat, waiters, markers| {
         let (me, sum) = (seat.index(), Erased::<u8, _>::new(Sum));
         let mut total = [0u8];
@@ -249,7 +249,7 @@ fn each_model_fails_when_an_ordering_is_weakened() {
         ("a_barrier_orders_memory", "transport/node/ring.rs", "slot.stamp.store("),
         ("a_barrier_orders_memory", "base/wait/bells.rs", "sync::light_fence();"),
         ("a_sender_that_runs_ahead", "transport/node/ring.rs", "match slot.stamp.load("),
-        ("the_last_of_a_group", "transport/node/board.rs", "arrivals.fetch_add("),
+        ("the_last_of_a_subtree", "transport/node/board.rs", "arrivals.fetch_add("),
         ("a_loan_ends_after", "transport/node/ring.rs", "match slot.stamp.load("),
         ("a_loan_that_is_taken_back", "transport/node/loan.rs", "fence(SeqCst);"),
         ("a_loan_that_is_taken_back", "transport/node/loan.rs", "store(false, Release)"),
@@ -261,13 +261,17 @@ fn each_model_fails_when_an_ordering_is_weakened() {
         ("a_piece_is_lent_apart", "transport/node/phase.rs", "users.fetch_sub(LENDER,"),
         // A sleeper has two fences, and this model needs only one of them.
         ("poison_wakes_a_sleeper", "base/wait/bells.rs", "fence("),
-        ("an_offer_is_copied", "transport/node/inbox.rs", "slot.stamp.store("),
+        ("a_rendezvous_is_copied", "transport/node/inbox.rs", "slot.stamp.store("),
         ("a_sender_that_helps", "transport/node/inbox.rs", "slot.stamp.load("),
-        ("a_sender_that_helps", "engine/mailbox/mod.rs", "awaits_answer.store("),
-        ("a_scope_that_unwinds_revokes_its_send", "engine/runtime.rs", "drop(mailbox.desk.state.lock())"),
+        ("a_sender_that_helps", "engine/mailbox/mod.rs", "awaits_receiver.store("),
+        ("a_scope_that_unwinds_revokes_its_send", "engine/runtime.rs", "drop(mailbox.private.state.lock())"),
         ("a_scope_that_unwinds_revokes_its_send", "base/wait/poison.rs", "self.set.store("),
-        ("a_scope_that_unwinds_revokes_its_receive", "engine/runtime.rs", "drop(mailbox.desk.state.lock())"),
-        ("a_failure_elsewhere", "engine/runtime.rs", "drop(mailbox.desk.state.lock())"),
+        (
+            "a_scope_that_unwinds_revokes_its_receive",
+            "engine/runtime.rs",
+            "drop(mailbox.private.state.lock())",
+        ),
+        ("a_failure_elsewhere", "engine/runtime.rs", "drop(mailbox.private.state.lock())"),
         ("calls_take_turns", "engine/turns.rs", "finished.store("),
         ("calls_take_turns", "engine/turns.rs", "turns.finished.load("),
         // That of a receipt.
@@ -275,7 +279,7 @@ fn each_model_fails_when_an_ordering_is_weakened() {
         ("a_peer_that_needs", "engine/parked.rs", "any.store(true"),
         ("a_peer_that_needs", "base/wait/bells.rs", "sync::light_fence();"),
         ("a_thread_that_finishes", "base/wait/bells.rs", "anyone_asleep.store(true"),
-        ("a_scope_that_unwinds_abandons", "engine/parked.rs", "lines.lock().clear()"),
+        ("a_scope_that_unwinds_abandons", "engine/parked.rs", "queues.lock().clear()"),
     ] {
         let source = std::fs::read_to_string(format!("{}/src/{file}", env!("CARGO_MANIFEST_DIR"))).unwrap();
         let lines = (1..).zip(source.lines()).filter(|(_, line)| line.contains(code));

@@ -9,11 +9,11 @@ pub(crate) const FAN_IN: usize = if cfg!(loom) { 2 } else { 8 };
 /// An image's cache, NUMA domain and package, nearest first.
 pub(crate) type Domains = [usize; 3];
 
-/// Vertices `0..members` are the members, and the rest are groups of consecutive vertices.
+/// Vertices `0..members` are the members, and the rest are subtrees of consecutive vertices.
 #[derive(PartialEq, Debug)]
 pub(super) struct Tree {
     pub parent: Vec<Option<usize>>,
-    /// The children of each group, in rank order.
+    /// The children of each subtree, in rank order.
     pub children: Vec<Vec<usize>>,
     /// The vertices without a parent, in rank order. Everyone reads these.
     pub top: Vec<usize>,
@@ -37,9 +37,10 @@ impl Tree {
                 distance += 1;
                 continue;
             }
-            let groups = runs.iter().flat_map(|run| even_parts(run.len()).map(|part| &run[part]));
-            level =
-                groups.map(|group| (tree.join(group.iter().map(|vertex| vertex.0)), group[0].1)).collect();
+            let subtrees = runs.iter().flat_map(|run| even_parts(run.len()).map(|part| &run[part]));
+            level = subtrees
+                .map(|subtree| (tree.join(subtree.iter().map(|vertex| vertex.0)), subtree[0].1))
+                .collect();
         }
         tree.top = level.into_iter().map(|vertex| vertex.0).collect();
         tree
@@ -51,7 +52,7 @@ impl Tree {
         let path =
             SmallVec::<[_; 8]>::from_iter(std::iter::successors(Some(member), |&vertex| self.parent[vertex]));
         path.into_iter().rev().flat_map(move |vertex| {
-            let siblings = self.parent[vertex].map_or(&self.top, |group| &self.children[group - members]);
+            let siblings = self.parent[vertex].map_or(&self.top, |subtree| &self.children[subtree - members]);
             siblings.iter().copied().take_while(move |&sibling| sibling != vertex)
         })
     }
@@ -61,11 +62,11 @@ impl Tree {
         if let [only] = children[..] {
             return only;
         }
-        let group = self.parent.len();
+        let subtree = self.parent.len();
         self.parent.push(None);
-        children.iter().for_each(|&child| self.parent[child] = Some(group));
+        children.iter().for_each(|&child| self.parent[child] = Some(subtree));
         self.children.push(children);
-        group
+        subtree
     }
 }
 
@@ -82,14 +83,14 @@ mod tests {
     fn members_under(tree: &Tree, vertex: usize, members: usize) -> Vec<usize> {
         match vertex.checked_sub(members) {
             None => vec![vertex],
-            Some(group) => {
-                tree.children[group].iter().flat_map(|&c| members_under(tree, c, members)).collect()
+            Some(subtree) => {
+                tree.children[subtree].iter().flat_map(|&c| members_under(tree, c, members)).collect()
             }
         }
     }
 
     fn depth(tree: &Tree, vertex: usize) -> u32 {
-        std::iter::successors(tree.parent[vertex], |&group| tree.parent[group]).count() as u32
+        std::iter::successors(tree.parent[vertex], |&subtree| tree.parent[subtree]).count() as u32
     }
 
     #[test]
@@ -102,7 +103,7 @@ mod tests {
                 let leaves: Vec<_> =
                     tree.top.iter().flat_map(|&v| members_under(&tree, v, members)).collect();
                 assert_eq!(leaves, Vec::from_iter(0..members));
-                assert!(tree.children.iter().chain([&tree.top]).all(|group| group.len() <= FAN_IN));
+                assert!(tree.children.iter().chain([&tree.top]).all(|subtree| subtree.len() <= FAN_IN));
                 assert!((0..members).all(|member| depth(&tree, member) <= members.ilog2() / 2));
             }
         }
@@ -110,12 +111,14 @@ mod tests {
 
     /// The most cache lines that cross, one after the other, from a member's post to its seeing all.
     ///
-    /// Each write takes one. In each group, all children raise the counter and the last reads the others'
+    /// Each write takes one. In each subtree, all children raise the counter and the last reads the others'
     /// posts. No read is taken to overlap another, and a short operand shares its post's line.
     fn serial_crossings(tree: &Tree, members: usize) -> usize {
-        let groups = |member: usize| std::iter::successors(tree.parent[member], |&group| tree.parent[group]);
-        let climb =
-            |member| groups(member).map(|group| 2 * tree.children[group - members].len()).sum::<usize>();
+        let subtrees =
+            |member: usize| std::iter::successors(tree.parent[member], |&subtree| tree.parent[subtree]);
+        let climb = |member| {
+            subtrees(member).map(|subtree| 2 * tree.children[subtree - members].len()).sum::<usize>()
+        };
         1 + (0..members).map(climb).max().unwrap() + tree.top.len() - 1
     }
 
@@ -131,7 +134,7 @@ mod tests {
     }
 
     #[test]
-    fn first_groups_stay_inside_a_cache() {
+    fn first_subtrees_stay_inside_a_cache() {
         let domains: Vec<_> = (0..96).map(|i| [i / 6, i / 24, i / 48]).collect();
         let tree = Tree::following(&domains);
         assert_eq!(tree.children[1], Vec::from_iter(6..12));

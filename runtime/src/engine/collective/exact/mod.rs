@@ -98,11 +98,11 @@ async fn sum_of<F: Float>(operation: &Operation<'_>, member: &mut Member) {
     // Most data spans few powers of two, so finding out first saves most digits.
     let mut extent = digits::extent(values(0..call.count));
     let everywhere = Call { shape: Shape { kind: Kind::ReduceAll, ..call.shape }, ..call };
-    Operation::unchecked(everywhere, &mut extent).transfer(member, Some(&Erased::<i32, _>::new(Max))).await;
-    let format = Format::of(extent, member.who.size);
+    Operation::unchecked(everywhere, &mut extent).move_data(member, Some(&Erased::<i32, _>::new(Max))).await;
+    let format = Format::of(extent, member.view.size);
 
     let (row_len, mut rows) = (format.row_len(), Vec::<i64>::new());
-    let has_result = call.shape.kind != Kind::ExclusiveScan || member.who.rank > 0;
+    let has_result = call.shape.kind != Kind::ExclusiveScan || member.view.rank > 0;
     for first in (0..call.count).step_by(BATCH_DIGITS / row_len) {
         let batch = first..call.count.min(first + BATCH_DIGITS / row_len);
         rows.clear();
@@ -118,7 +118,7 @@ async fn sum_of<F: Float>(operation: &Operation<'_>, member: &mut Member) {
         let (offset, end) = (wanted.start * size_of::<i64>(), wanted.end * size_of::<i64>());
         let in_digits =
             Operation { call, source: all.source(), target: all.slice(offset..end), offset, inexact: false };
-        in_digits.transfer(member, Some(&Erased::<i64, _>::new(Sum))).await;
+        in_digits.move_data(member, Some(&Erased::<i64, _>::new(Sum))).await;
 
         for (index, row) in rows[wanted].chunks_exact_mut(row_len).enumerate().filter(|_| has_result) {
             results.block(index, size).copy_from(Source::of(&[F::narrow(format.decode(row, F::round))]));

@@ -1,51 +1,51 @@
 //! How uneven pieces cross between nodes.
 //!
-//! The agent trades a bundle with each party, and shows the members what came. Short pieces are in
+//! The leader trades a bundle with each group, and shows the members what came. Short pieces are in
 //! it. For long ones the members make room and lend it, and a second round fills that.
 #![allow(unsafe_code)]
 
 use super::bundle::{self, Bundle, bundle_len};
-use super::transfer::{List, Sink, Transfer};
+use super::in_node::{List, Sink, UnevenMove};
 use crate::base::span::{Source, Target, total_len};
 use crate::base::thresholds::{BUNDLED_BYTES, ROUTED_BYTES};
 use crate::engine::collective::crossing::{Crossing, pairs};
 use crate::engine::collective::methods::Method;
 use crate::transport::node::{Lender, Purpose, Seat};
 
-impl Transfer<'_> {
-    fn parties(&self) -> usize {
-        self.who.roster.nodes.len()
+impl UnevenMove<'_> {
+    fn groups(&self) -> usize {
+        self.view.roster.nodes.len()
     }
 
-    /// The most data in a bundle between two parties.
+    /// The most data in a bundle between two groups.
     fn most_bundled(&self) -> usize {
-        if self.parties() <= 3 { BUNDLED_BYTES } else { ROUTED_BYTES }
+        if self.groups() <= 3 { BUNDLED_BYTES } else { ROUTED_BYTES }
     }
 
-    /// How many pieces come to this party from another.
-    fn count_from(&self, party: usize) -> usize {
-        let Self { who, pattern, .. } = *self;
-        if party == who.party {
+    /// How many pieces come to this group from another.
+    fn count_from(&self, group: usize) -> usize {
+        let Self { view, pattern, .. } = *self;
+        if group == view.group {
             0
         } else {
-            pattern.senders(who, party).len() * pattern.landings(who, who.party).len()
+            pattern.senders(view, group).len() * pattern.landings(view, view.group).len()
         }
     }
 
     /// Returns how many bytes this member got.
     pub async fn across_nodes(&self, seat: &mut Seat, sink: &mut dyn Sink) -> usize {
-        let Self { who, pattern, .. } = *self;
-        who.actor.note_method(self.call, Method::Network.name());
+        let Self { view, pattern, .. } = *self;
+        view.actor.note_method(self.call, Method::Network.name());
         if seat.elect().await {
             let answer = self.trade_bundles(seat).await;
             seat.announce(Source::of(&answer));
         }
         seat.answer().await;
-        let answer = Bundle::of(seat.answered(), self.parties() + 1);
+        let answer = Bundle::of(seat.answered(), self.groups() + 1);
         let (mut places, mut missing) = (List::new(), Vec::new());
-        if pattern.receives(who.rank) {
+        if pattern.receives(view.rank) {
             let loans = seat.visit().await;
-            let mut lens = List::from_elem(0, self.index_from(who.size - 1) + 1);
+            let mut lens = List::from_elem(0, self.index_from(view.size - 1) + 1);
             self.local_pieces(seat, Some(&loans))
                 .for_each(|(from, piece)| lens[self.index_from(from)] = piece.len());
             self.remote_pieces(seat, answer).for_each(|(index, bundle, at)| lens[index] = bundle.len_of(at));
@@ -62,55 +62,55 @@ impl Transfer<'_> {
         } else {
             self.places(sink, &[]);
         }
-        if !answer.piece(self.parties()).is_empty() {
+        if !answer.piece(self.groups()).is_empty() {
             self.move_long_pieces(seat, &places, &missing).await;
         }
         total_len(&places)
     }
 
-    /// Each piece from another party for this member: its index here, its bundle, and its index in that.
+    /// Each piece from another group for this member: its index here, its bundle, and its index in that.
     fn remote_pieces<'b>(
         &'b self,
         seat: &Seat,
         answer: Bundle<'b>,
     ) -> impl Iterator<Item = (usize, Bundle<'b>, usize)> {
-        let Self { who, pattern, .. } = *self;
-        let (landings, place) = (pattern.landings(who, who.party).len(), self.index_for(seat.index()));
-        (0..self.parties()).filter(move |&party| party != who.party).flat_map(move |party| {
+        let Self { view, pattern, .. } = *self;
+        let (landings, place) = (pattern.landings(view, view.group).len(), self.index_for(seat.index()));
+        (0..self.groups()).filter(move |&group| group != view.group).flat_map(move |group| {
             let (bundle, ranks) =
-                (Bundle::of(answer.piece(party), self.count_from(party)), who.roster.ranks(party));
-            let senders = pattern.senders(who, party).enumerate();
+                (Bundle::of(answer.piece(group), self.count_from(group)), view.roster.ranks(group));
+            let senders = pattern.senders(view, group).enumerate();
             senders.map(move |(nth, sender)| (self.index_from(ranks[sender]), bundle, nth * landings + place))
         })
     }
 
-    /// The answer: a bundle of each party's bundle, and of a last piece that is empty unless long pieces come or go.
+    /// The answer: a bundle of each group's bundle, and of a last piece that is empty unless long pieces come or go.
     async fn trade_bundles(&self, seat: &Seat) -> Vec<u8> {
-        let Self { who, pattern, .. } = *self;
+        let Self { view, pattern, .. } = *self;
         let (loans, most, has_long) = (seat.visit().await, self.most_bundled(), std::cell::Cell::new(false));
         let leave = |to, parcel: &mut Vec<u8>| {
             let piece =
-                |(sender, receiver)| self.piece(seat, Some(&loans), sender, who.roster.ranks(to)[receiver]);
-            let pieces = List::from_iter(pairs(who, pattern, who.party, to).map(piece));
+                |(sender, receiver)| self.piece(seat, Some(&loans), sender, view.roster.ranks(to)[receiver]);
+            let pieces = List::from_iter(pairs(view, pattern, view.group, to).map(piece));
             let total = total_len(&pieces);
             has_long.update(|has_long| has_long || total > most);
             parcel.resize(bundle_len(pieces.len(), if total > most { 0 } else { total }), 0);
             bundle::write(Target::of_mut(parcel), pieces.len(), pieces.into_iter(), false);
         };
-        let mut parcels = vec![Vec::new(); self.parties() + 1];
+        let mut parcels = vec![Vec::new(); self.groups() + 1];
         let land = |from: usize, parcel: &[u8]| {
             let bundle = Bundle::checked(Source::of(parcel), self.count_from(from), most)?;
             has_long.update(|has_long| has_long || !bundle.has_data());
             parcel.clone_into(&mut parcels[from]);
             Some(())
         };
-        who.link().route(pattern.is_copied(), leave, land).await;
+        view.link().route(pattern.is_copied(), leave, land).await;
         if let Some(silent) =
-            (0..self.parties()).find(|&party| parcels[party].is_empty() && self.count_from(party) != 0)
+            (0..self.groups()).find(|&group| parcels[group].is_empty() && self.count_from(group) != 0)
         {
-            return who.link().reject(silent).await;
+            return view.link().reject(silent).await;
         }
-        parcels[self.parties()].extend(has_long.get().then_some(0));
+        parcels[self.groups()].extend(has_long.get().then_some(0));
         let mut answer = vec![0; bundle_len(parcels.len(), parcels.iter().map(Vec::len).sum())];
         bundle::write(
             Target::of_mut(&mut answer),
@@ -123,14 +123,14 @@ impl Transfer<'_> {
 
     /// `missing` are the indices of the `places` that are still to be filled.
     async fn move_long_pieces(&self, seat: &mut Seat, places: &[Target<'_>], missing: &[usize]) {
-        let Self { who, pattern, .. } = *self;
+        let Self { view, pattern, .. } = *self;
         let body = async |lender: &mut Lender<'_>| {
             if lender.elect().await {
                 let loans = lender.visit().await;
                 let source = |sender, to| loans.source(sender, self.index_for(to));
                 let target = |receiver, from| loans.target(receiver, self.index_from(from));
                 let is_long = |_, len| len > self.most_bundled();
-                who.link().deliver_some(&Crossing { who, pattern, source, target }, is_long).await;
+                view.link().deliver_some(&Crossing { view, pattern, source, target }, is_long).await;
             }
             // The pieces of a collect have crossed once, to the first member.
             if pattern.is_copied() && lender.members() > 1 {
@@ -140,7 +140,7 @@ impl Transfer<'_> {
                 missing.iter().for_each(|&index| places[index].copy_from(loans.target(0, index).source()));
             }
         };
-        // SAFETY: pieces are only read. The agent alone writes places in the first step, and in the
+        // SAFETY: pieces are only read. The leader alone writes places in the first step, and in the
         // second each member writes its own, from the first member's, which stay as they are.
         unsafe { seat.lend(Purpose::LongPieces, self.pieces, places, body) }.await;
     }

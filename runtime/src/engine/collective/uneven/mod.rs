@@ -2,6 +2,6 @@
 
 mod across;
 mod bundle;
-mod transfer;
+mod in_node;
 
-pub(crate) use transfer::{List, Sink, Transfer};
+pub(crate) use in_node::{List, Sink, UnevenMove};

@@ -11,7 +11,7 @@ use crate::base::span::{Combine, Source, Target, total_len};
 use crate::base::thresholds::STREAMED_ON_REQUEST_BYTES;
 use crate::engine::collective::blocks::Pattern;
 use crate::engine::collective::methods::{Method, posts_move, stream_part};
-use crate::engine::membership::Who;
+use crate::engine::membership::View;
 use crate::transport::node::{Distance, Lender, Loans, Purpose, Seat};
 use smallvec::SmallVec;
 use std::future::poll_fn;
@@ -27,9 +27,9 @@ pub(crate) trait Sink {
 }
 
 /// One member's side of a call.
-pub(crate) struct Transfer<'a> {
+pub(crate) struct UnevenMove<'a> {
     pub call: &'a Call,
-    pub who: &'a Who,
+    pub view: &'a View,
     pub pattern: Pattern,
     /// One for all receivers, or one for each. None if the member does not send.
     pub pieces: &'a [Source<'a>],
@@ -42,7 +42,7 @@ struct Outcome {
     could_stream: bool,
 }
 
-impl<'a> Transfer<'a> {
+impl<'a> UnevenMove<'a> {
     /// Returns how many bytes this member got.
     pub async fn run(&self, seat: &mut Seat, distance: &mut Distance, sink: &mut dyn Sink) -> usize {
         if self.is_short() {
@@ -57,7 +57,7 @@ impl<'a> Transfer<'a> {
     /// Whether this member posts its pieces.
     #[inline(always)]
     pub fn is_short(&self) -> bool {
-        posts_move(self.who, self.for_others().map(Source::len).sum())
+        posts_move(self.view, self.for_others().map(Source::len).sum())
     }
 
     #[inline(always)]
@@ -68,22 +68,22 @@ impl<'a> Transfer<'a> {
     /// Ends a call in which all senders have posted their pieces. `None` if it must go on in [`Self::run_long`].
     #[inline(always)]
     pub fn try_receive_short(&self, seat: &mut Seat, sink: &mut (impl Sink + ?Sized)) -> Poll<Option<usize>> {
-        let Self { who, pattern, .. } = *self;
-        if who.is_networked || pattern.to.is_some() {
+        let Self { view, pattern, .. } = *self;
+        if view.is_networked || pattern.to.is_some() {
             return Poll::Ready(None);
         }
-        let senders = pattern.from.map_or(0..who.size, |root| root..root + 1);
+        let senders = pattern.from.map_or(0..view.size, |root| root..root + 1);
         // Others' posts are likely to be about as long as ours.
         seat.expect(senders.clone(), bundle_len(self.pieces.len(), self.for_others().map(Source::len).sum()));
         ready!(self.try_hear(seat, &senders));
-        if senders.clone().any(|sender| sender != who.rank && seat.is_lent(sender)) {
+        if senders.clone().any(|sender| sender != view.rank && seat.is_lent(sender)) {
             return Poll::Ready(None);
         }
         let pieces = senders.map(
             #[inline(always)]
-            |sender| match sender == who.rank {
+            |sender| match sender == view.rank {
                 true => self.pieces[self.index_for(sender)],
-                false => self.piece(seat, None, sender, who.rank),
+                false => self.piece(seat, None, sender, view.rank),
             },
         );
         let (room, mut end) = (self.room(sink, pieces.clone().map(Source::len)), 0);
@@ -91,7 +91,7 @@ impl<'a> Transfer<'a> {
             end += piece.len();
             room.slice(end - piece.len()..end).copy_from(piece);
         }
-        who.actor.note_method(self.call, Method::Posted.name());
+        view.actor.note_method(self.call, Method::Posted.name());
         Poll::Ready(Some(end))
     }
 
@@ -99,7 +99,7 @@ impl<'a> Transfer<'a> {
     pub async fn run_long(&self, seat: &mut Seat, distance: &mut Distance, sink: &mut dyn Sink) -> usize {
         let mut outcome = Outcome::default();
         let mut receive = async |seat: &mut Seat| {
-            outcome = match self.who.is_networked {
+            outcome = match self.view.is_networked {
                 true => Outcome { bytes: Box::pin(self.across_nodes(seat, sink)).await, could_stream: false },
                 false => self.in_node(seat, sink, distance.was_far()).await,
             };
@@ -126,7 +126,7 @@ impl<'a> Transfer<'a> {
 
     #[inline(always)]
     fn wake_if_root(&self, seat: &Seat) {
-        if self.pattern.from == Some(self.who.rank) {
+        if self.pattern.from == Some(self.view.rank) {
             seat.wake_members();
         }
     }
@@ -146,8 +146,8 @@ impl<'a> Transfer<'a> {
     /// This member's pieces, with an empty one for any that only it gets.
     #[inline(always)]
     fn for_others(&self) -> impl Iterator<Item = Source<'a>> + Clone {
-        let keeps = self.pattern.split_source || self.pattern.to == Some(self.who.rank);
-        let own = keeps.then(|| self.index_for(self.who.rank));
+        let keeps = self.pattern.split_source || self.pattern.to == Some(self.view.rank);
+        let own = keeps.then(|| self.index_for(self.view.rank));
         self.pieces
             .iter()
             .enumerate()
@@ -183,20 +183,20 @@ impl<'a> Transfer<'a> {
     ) -> Source<'b> {
         match loans.filter(|_| seat.is_lent(sender)) {
             Some(loans) => loans.source(sender, self.index_for(to)),
-            None => Bundle::of(seat.posted(sender), self.index_for(self.who.size - 1) + 1)
+            None => Bundle::of(seat.posted(sender), self.index_for(self.view.size - 1) + 1)
                 .piece(self.index_for(to)),
         }
     }
 
-    /// The pieces that this member gets from its own party, and their senders' ranks.
+    /// The pieces that this member gets from its own group, and their senders' ranks.
     #[inline(always)]
     pub fn local_pieces<'b>(
         &'b self,
         seat: &'b Seat,
         loans: Option<&'b Loans<'_>>,
     ) -> impl Iterator<Item = (usize, Source<'b>)> {
-        let (me, ranks) = (self.who.rank, self.who.neighbours());
-        self.pattern.senders(self.who, self.who.party).map(move |sender| match sender == seat.index() {
+        let (me, ranks) = (self.view.rank, self.view.neighbours());
+        self.pattern.senders(self.view, self.view.group).map(move |sender| match sender == seat.index() {
             true => (me, self.pieces[self.index_for(me)]),
             false => (ranks[sender], self.piece(seat, loans, sender, me)),
         })
@@ -212,7 +212,7 @@ impl<'a> Transfer<'a> {
         let (total, room) = (lens.clone().sum::<usize>(), sink.make_room(&mut lens));
         if room.len() < total {
             let [room, total] = [room.len(), total].map(|bytes| bytes / self.call.element.size);
-            self.who.actor.misuse(
+            self.view.actor.misuse(
                 self.call,
                 format_args!("the destination holds {room} elements, but {total} have come"),
             );
@@ -241,12 +241,12 @@ impl<'a> Transfer<'a> {
 
     #[inline(always)]
     async fn in_node(&self, seat: &mut Seat, sink: &mut dyn Sink, is_far: bool) -> Outcome {
-        let Self { who, pattern, .. } = *self;
-        if !pattern.receives(who.rank) {
+        let Self { view, pattern, .. } = *self;
+        if !pattern.receives(view.rank) {
             self.places(sink, &[]);
             return Outcome::default();
         }
-        let senders = pattern.senders(who, 0);
+        let senders = pattern.senders(view, 0);
         poll_fn(|_| self.try_hear(seat, &senders)).await;
         let lenders = senders.clone().filter(|&sender| seat.is_lent(sender));
         let loans = if lenders.clone().next().is_some() { Some(seat.visit().await) } else { None };
@@ -255,9 +255,9 @@ impl<'a> Transfer<'a> {
 
         // The senders of a gather hear nothing, so could not know how many steps to take.
         let could_stream =
-            loans.is_some() && pattern.to.is_none() && stream_part(who, pattern, 0, None).is_some();
+            loans.is_some() && pattern.to.is_none() && stream_part(view, pattern, 0, None).is_some();
         let outcome = Outcome { bytes: total_len(&places), could_stream };
-        let lent = |sender| (0..who.size).filter(move |&to| to != sender).map(move |to| (sender, to));
+        let lent = |sender| (0..view.size).filter(move |&to| to != sender).map(move |to| (sender, to));
         let lens =
             lenders.flat_map(lent).map(|(sender, to)| self.piece(seat, loans.as_ref(), sender, to).len());
         let longest = if could_stream && is_far { lens.max().unwrap_or(0) } else { 0 };
@@ -266,7 +266,7 @@ impl<'a> Transfer<'a> {
             Some(_) if longest >= STREAMED_ON_REQUEST_BYTES => Method::Streamed(0),
             Some(_) => Method::Lent,
         };
-        who.actor.note_method(self.call, method.name());
+        view.actor.note_method(self.call, method.name());
         if !matches!(method, Method::Streamed(_)) {
             // Each starts with its own, so that members spread out.
             let first = seat.index().min(pieces.len() - 1);
@@ -285,11 +285,11 @@ impl<'a> Transfer<'a> {
 
     /// The lenders post their pieces after all, part by part, through main memory.
     async fn stream(&self, seat: &mut Seat, places: &[Target<'_>], longest: usize, is_lender: bool) {
-        let Self { who, pattern, .. } = *self;
-        let part_len = stream_part(who, pattern, longest, None).expect("the caller has asked");
-        let senders = pattern.senders(who, 0);
+        let Self { view, pattern, .. } = *self;
+        let part_len = stream_part(view, pattern, longest, None).expect("the caller has asked");
+        let senders = pattern.senders(view, 0);
         let own =
-            is_lender.then(|| (self.pieces[self.index_for(who.rank)], places[self.index_from(who.rank)]));
+            is_lender.then(|| (self.pieces[self.index_for(view.rank)], places[self.index_from(view.rank)]));
         let part = |len: usize, start: usize| start.min(len)..len.min(start + part_len);
         let mut start = 0;
         while start < longest {
@@ -302,8 +302,8 @@ impl<'a> Transfer<'a> {
                 place.slice(start.min(end)..end).copy_from(piece.slice(start.min(end)..end));
             }
             poll_fn(|_| self.try_hear(seat, &senders)).await;
-            for sender in senders.clone().filter(|&sender| sender != who.rank) {
-                let part = self.piece(seat, None, sender, who.rank);
+            for sender in senders.clone().filter(|&sender| sender != view.rank) {
+                let part = self.piece(seat, None, sender, view.rank);
                 if !part.is_empty() {
                     places[self.index_from(sender)].slice(start..start + part.len()).copy_from(part);
                 }

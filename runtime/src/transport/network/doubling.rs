@@ -1,0 +1,62 @@
+//! Recursive doubling: who trades with whom, so that all have heard from all in a logarithmic number of rounds.
+//!
+//! It has a power of two of positions, and in round `n` those trade that differ in bit `n`. Each group
+//! left over is an extra, with the group before it as its proxy. So a position, and all that it has
+//! heard from, stand for consecutive groups.
+
+#[derive(Clone, Copy)]
+pub(super) struct Doubling {
+    pub rounds: u32,
+    extras: usize,
+}
+
+impl Doubling {
+    pub fn new(groups: usize) -> Self {
+        let rounds = groups.ilog2();
+        Self { rounds, extras: groups - (1 << rounds) }
+    }
+
+    /// The position of a group, or of its proxy.
+    pub fn position(self, group: usize) -> usize {
+        if group < 2 * self.extras { group / 2 } else { group - self.extras }
+    }
+
+    pub fn group_at(self, position: usize) -> usize {
+        position + position.min(self.extras)
+    }
+
+    pub fn proxy_of(self, group: usize) -> Option<usize> {
+        (group < 2 * self.extras && group % 2 == 1).then(|| group - 1)
+    }
+
+    pub fn extra_of(self, group: usize) -> Option<usize> {
+        self.proxy_of(group + 1).map(|_| group + 1)
+    }
+
+    /// The groups that `group` trades with, in order.
+    pub fn partners(self, group: usize) -> impl Iterator<Item = usize> + Clone {
+        let proxy = self.proxy_of(group);
+        let rounds = if proxy.is_some() { 0 } else { self.rounds };
+        let across = (0..rounds).map(move |bit| self.group_at(self.position(group) ^ 1 << bit));
+        proxy.into_iter().chain(self.extra_of(group)).chain(across)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn partners_are_mutual_and_few() {
+        for groups in (2..70).chain([1000, 4096]) {
+            let doubling = Doubling::new(groups);
+            for group in 0..groups {
+                assert!((1..=groups.ilog2() as usize + 1).contains(&doubling.partners(group).count()));
+                for other in doubling.partners(group) {
+                    assert!(other != group && other < groups);
+                    assert!(doubling.partners(other).any(|back| back == group));
+                }
+            }
+        }
+    }
+}
