@@ -50,7 +50,7 @@ pub use bytemuck::{self, Pod};
 pub use engine::collective::{
     BitAnd, BitOr, BitXor, ExactSum, Located, Max, Min, Operator, Product, Sum, Term,
 };
-pub use engine::{Handle, ReceiveError, Request, Scope, Status};
+pub use engine::{Handle, ReceiveError, Request, RequestSet, Scope, Status};
 pub use job::{run, try_run};
 #[cfg(feature = "mpi")]
 pub use mpi;

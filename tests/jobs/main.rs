@@ -4,6 +4,7 @@
 #![allow(clippy::redundant_closure)]
 
 mod active;
+mod backlogs;
 mod barriers;
 mod collectives;
 mod errors;

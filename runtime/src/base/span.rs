@@ -264,19 +264,19 @@ pub(crate) trait Combine {
 
 #[derive(Clone, Copy, Pod, bytemuck::Zeroable)]
 #[repr(C, align(64))]
-struct SourceLine([u8; 64]);
+struct CacheLine([u8; 64]);
 
 /// A reusable buffer that starts on a cache line.
 #[derive(Default)]
-pub(crate) struct Scratch(Vec<SourceLine>);
+pub(crate) struct Scratch(Vec<CacheLine>);
 
 impl Scratch {
     /// The first `len` bytes, growing if need be. Their contents are arbitrary.
     #[inline(always)]
     pub fn take(&mut self, len: usize) -> Target<'_> {
-        let lines = len.div_ceil(size_of::<SourceLine>());
+        let lines = len.div_ceil(size_of::<CacheLine>());
         if self.0.len() < lines {
-            self.0 = vec![SourceLine([0; 64]); lines];
+            self.0 = vec![CacheLine([0; 64]); lines];
         }
         Target::of_mut(&mut self.0).slice(0..len)
     }

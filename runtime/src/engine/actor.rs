@@ -138,12 +138,19 @@ impl Actor {
         self.progress(Effort::Glance);
     }
 
+    /// Says that the caller waits for the parked calls of this queue.
+    #[inline]
+    pub fn favour(&self, queue: usize) {
+        self.parked().favour(queue);
+    }
+
     /// Waits until the image has no parked call.
     pub fn finish_parked(&self, what: &dyn Display) {
         self.wait(what, || if self.parked().is_empty() { Poll::Ready(()) } else { Poll::Pending });
     }
 
     pub fn wait_for(&self, receipt: &Receipt, what: &dyn Display) {
+        self.favour(receipt.queue());
         self.glance();
         self.wait(what, || if receipt.is_finished() { Poll::Ready(()) } else { Poll::Pending });
     }
@@ -159,7 +166,7 @@ impl Actor {
 
     /// Starts a call that any waiting thread may move along: its non-blocking form.
     pub fn park(&self, receipt: &Receipt, call: Task) {
-        self.parked().start(self.waiters(), self.image, receipt.queue(), call);
+        self.parked().start(self.waiters(), self.image, receipt, call);
     }
 
     /// Drops the image's unfinished calls, once the job has failed.

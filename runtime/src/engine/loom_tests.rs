@@ -5,7 +5,7 @@
 #![allow(unsafe_code)]
 
 use super::actor::{Actor, assist_node};
-use super::mailbox::{BLOCKING, Query};
+use super::mailbox::{BLOCKING, Query, RequestList};
 use super::pending::{Landing, Pending};
 use super::runtime::{Address, Runtime};
 use super::scope::{Scope, in_scope};
@@ -91,7 +91,7 @@ impl End {
         Query { tag: 0, ..Query::untagged(&"trade with", 1 - self.actor.image) }
     }
 
-    fn start(&self, scope: usize) -> Pending {
+    fn start(&self, scope: Option<&RequestList>) -> Pending {
         let query = self.query();
         let envelope = Envelope {
             content: Content::Eager,

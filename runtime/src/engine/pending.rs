@@ -3,9 +3,12 @@
 
 use super::actor::Actor;
 use super::handler::is_in_handler;
-use super::mailbox::{BLOCKING, Outcome, OwnedBuffer, Query, Stage, Status, Table, VecLanding};
+use super::mailbox::{
+    Arrived, BLOCKING, Outcome, OwnedBuffer, Query, RequestList, Stage, Status, Table, VecLanding,
+};
 use super::matching::close_untaken;
 use super::runtime::Address;
+use super::watcher::Watcher;
 use crate::base::element::Element;
 use crate::base::envelope::{Class, Content, Envelope, RequestToSend};
 use crate::base::span::{Source, Target};
@@ -55,7 +58,7 @@ impl Pending {
         envelope: Envelope,
         query: Query,
         data: Source<'_>,
-        scope: usize,
+        scope: Option<&RequestList>,
     ) -> Option<Self> {
         let is_short = data.len() <= SLOT_BYTES
             || match to {
@@ -88,7 +91,8 @@ impl Pending {
     ) -> Option<Self> {
         let len = size_of_val(&values[..]);
         let mut owned = actor.runtime.mailboxes[image].owned.lock();
-        let awaited = (owned.bytes > OWNED_BYTES && !is_in_handler()).then_some((Source::EMPTY, query, 0));
+        let awaited =
+            (owned.bytes > OWNED_BYTES && !is_in_handler()).then_some((Source::EMPTY, query, BLOCKING));
         owned.bytes += values.footprint();
         let key = owned.buffers.insert(Box::new(values));
         drop(owned);
@@ -107,10 +111,10 @@ impl Pending {
         to: Address,
         envelope: &Envelope,
         (len, place): (usize, usize),
-        awaited: Option<(Source<'static>, &Query, usize)>,
+        awaited: Option<(Source<'static>, &Query, Option<&RequestList>)>,
     ) -> Option<Self> {
         let key = awaited.map(|(data, query, scope)| {
-            actor.mailbox().set_awaits_receiver(scope == BLOCKING);
+            actor.mailbox().set_awaits_receiver(scope.is_none());
             actor.with_matcher(|matcher, _| {
                 let (key, entry) = matcher.state.requests.open(Stage::Requested, query, scope);
                 entry.source = data;
@@ -128,7 +132,12 @@ impl Pending {
     ///
     /// # Safety
     /// Nothing else uses the buffer until the request has finished, or messages have been revoked.
-    pub unsafe fn fetch(actor: &Actor, query: &Query, buffer: Target<'_>, scope: usize) -> (Self, u64) {
+    pub unsafe fn fetch(
+        actor: &Actor,
+        query: &Query,
+        buffer: Target<'_>,
+        scope: Option<&RequestList>,
+    ) -> (Self, u64) {
         actor.with_matcher(|matcher, _| {
             let (key, entry) = matcher.state.requests.open(Stage::Fetching, query, scope);
             // SAFETY: only the lifetime changes, and the caller answers for that.
@@ -148,7 +157,7 @@ impl Pending {
         query: &Query,
         landing: Landing<'_>,
         element: &'static Element,
-        scope: usize,
+        scope: Option<&RequestList>,
     ) -> Self {
         // SAFETY: only the lifetime changes, and the caller answers for that.
         let landing = unsafe { std::mem::transmute::<Landing<'_>, Landing<'static>>(landing) };
@@ -163,7 +172,7 @@ impl Pending {
                 };
                 let pending = Self::new(key);
                 if matcher.state.unexpected.is_empty() || !matcher.match_unexpected(key) {
-                    matcher.state.expected.push_back(key);
+                    matcher.state.expected.push(key);
                     pending.seen.set(actor.mailbox().private.changes.load(Relaxed));
                 }
                 pending
@@ -249,22 +258,24 @@ impl Pending {
         }
     }
 
+    /// Has `watcher` notified once the request has finished.
+    pub fn watch(&self, actor: &Actor, watcher: Watcher) {
+        let entry = &mut actor.mailbox().private.state.lock().1.requests.entries[self.key];
+        if entry.stage == Stage::Done { watcher.notify() } else { entry.watcher = Some(watcher) }
+    }
+
     /// Takes over the requests of a scope whose body has ended, and returns those not finished.
-    pub fn reclaim(actor: &Actor, scope: usize) -> Vec<Self> {
-        let requests = &mut actor.mailbox().private.state.lock().1.requests;
-        if requests.is_empty() {
+    pub fn reclaim(actor: &Actor, scope: &RequestList) -> Vec<Self> {
+        if scope.head().is_none() {
             return Vec::new();
         }
-        let open = requests
-            .entries
-            .iter_mut()
-            .enumerate()
-            .filter(|(_, entry)| entry.stage != Stage::Vacant && entry.scope == scope);
-        let mut own = Vec::from_iter(open.map(|(key, entry)| {
-            entry.is_detached = false;
-            Self::new(key)
-        }));
-        own.retain(|pending| !close_untaken(&actor.runtime, actor.image, requests, pending.key));
+        let requests = &mut actor.mailbox().private.state.lock().1.requests;
+        let mut own = Vec::from_iter(requests.listed(scope).map(Self::new));
+        own.retain(|pending| {
+            requests.entries[pending.key].is_detached = false;
+            !close_untaken(&actor.runtime, actor.image, requests, pending.key)
+        });
+        requests.close_list(scope);
         own
     }
 
@@ -273,12 +284,7 @@ impl Pending {
         actor.listen();
         actor.with_matcher(|matcher, reader| {
             matcher.drive(reader, |_| false);
-            matcher
-                .state
-                .unexpected
-                .iter()
-                .find(|arrived| query.matches(&arrived.envelope))
-                .map(|arrived| arrived.status())
+            matcher.state.unexpected.peek(&query.pattern()).map(Arrived::status)
         })
     }
 }

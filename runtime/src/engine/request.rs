@@ -5,6 +5,7 @@ use super::actor::Actor;
 use super::mailbox::Outcome;
 use super::pending::{Collector, Pending};
 use super::turns::Receipt;
+use super::watcher::Watcher;
 use crate::base::call::Call;
 use std::fmt;
 use std::marker::PhantomData;
@@ -49,7 +50,7 @@ impl Loaned {
 /// Any thread may test it or wait for it. If it is dropped or forgotten, its scope waits for the call,
 /// and a receive that fails then ends the job.
 pub struct Request<'scope, B> {
-    actor: &'scope Actor,
+    pub(super) actor: &'scope Actor,
     awaited: Awaited,
     buffer: Loaned,
     hand_back: unsafe fn(Loaned, Outcome) -> B,
@@ -116,6 +117,9 @@ impl<'scope, B> Request<'scope, B> {
 
     /// Whether the call has finished. Moves it along, and never waits for others. Not collective.
     pub fn test(&self) -> bool {
+        if let Awaited::Call(call) = &self.awaited {
+            self.actor.favour(call.0.queue());
+        }
         self.actor.test(|| self.is_finished())
     }
 
@@ -184,6 +188,8 @@ impl<'scope, B> Request<'scope, B> {
 
     /// As [`Self::test_any`], but waits for one. `None` if no request is left. Not collective.
     ///
+    /// Both look at every request. For many, use a [`RequestSet`](crate::RequestSet).
+    ///
     /// # Panics
     /// If the requests are not all one image's.
     #[must_use = "a receive's error is in what it hands back"]
@@ -195,16 +201,28 @@ impl<'scope, B> Request<'scope, B> {
             "requests of several images"
         );
         let _observation = first.actor.observe("wait", 0);
-        let what = fmt::from_fn(|f| match &first.awaited {
-            Awaited::Nothing => Ok(()),
-            Awaited::Call(call) => write!(f, "wait_any, first for {}", call.1),
-            Awaited::Message(pending) => {
-                write!(f, "wait_any, first for {}", pending.describe(first.actor))
-            }
-        });
+        let what = fmt::from_fn(|f| first.describe_as_first(f));
         let index =
             first.actor.wait(&what, || Self::first_finished(requests).map_or(Poll::Pending, Poll::Ready));
         Some((index, requests[index].take()?.wait()))
+    }
+
+    pub(super) fn describe_as_first(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.awaited {
+            Awaited::Nothing => Ok(()),
+            Awaited::Call(call) => write!(f, "wait_any, first for {}", call.1),
+            Awaited::Message(pending) => write!(f, "wait_any, first for {}", pending.describe(self.actor)),
+        }
+    }
+
+    /// Has `watcher` notified once the call has finished.
+    pub(super) fn watch(&self, watcher: Watcher) {
+        self.actor.check_not_in_handler();
+        match &self.awaited {
+            Awaited::Nothing => watcher.notify(),
+            Awaited::Call(call) => self.actor.parked().watch(&call.0, watcher),
+            Awaited::Message(pending) => pending.watch(self.actor, watcher),
+        }
     }
 
     fn first_finished(requests: &[Option<Self>]) -> Option<usize> {

@@ -3,11 +3,13 @@
 
 use super::actor::Actor;
 use super::closing::{close_block, withdraw};
+use super::mailbox::RequestList;
 use super::parked::Task;
 use super::pending::Pending;
 use super::turns::Receipt;
 use crate::base::call::Call;
-use crate::base::sync::{AtomicBool, Mutex, Ordering::Relaxed};
+use crate::base::sync::Mutex;
+use std::collections::VecDeque;
 use std::marker::PhantomData;
 
 /// Where non-blocking calls are started. See [`Image::scope`](crate::Image::scope).
@@ -21,32 +23,29 @@ pub struct Scope<'scope, 'env: 'scope> {
 
 struct Started<'a> {
     actor: &'a Actor,
-    /// The latest collective call of each team.
-    latest: Mutex<Vec<(Receipt, Call)>>,
-    has_messages: AtomicBool,
+    /// Oldest first. A call stands for those before it on its team, and one that has finished may be left out.
+    calls: Mutex<VecDeque<(Receipt, Call)>>,
+    messages: RequestList,
 }
 
 impl Started<'_> {
-    fn name(&self) -> usize {
-        std::ptr::from_ref(self).addr()
-    }
-
     fn finish(&self) {
         // An operator may start more calls while we wait.
         while let Some((receipt, call)) = self.first_unfinished() {
             self.actor.wait_for(&receipt, &call);
         }
-        if self.has_messages.load(Relaxed) {
-            Pending::reclaim(self.actor, self.name())
-                .iter()
-                .for_each(|pending| pending.finish_untaken(self.actor));
+        while self.messages.head().is_some() {
+            let unfinished = Pending::reclaim(self.actor, &self.messages);
+            unfinished.iter().for_each(|pending| pending.finish_untaken(self.actor));
             // A receive that was dropped may have failed the job, and its buffer is then stale.
             self.actor.waiters().poison.check();
         }
     }
 
     fn first_unfinished(&self) -> Option<(Receipt, Call)> {
-        self.latest.lock().iter().find(|(receipt, _)| !receipt.is_finished()).cloned()
+        let mut calls = self.calls.lock();
+        while calls.pop_front_if(|(receipt, _)| receipt.is_finished()).is_some() {}
+        calls.front().cloned()
     }
 }
 
@@ -57,7 +56,7 @@ pub(crate) fn in_scope<'env, R>(
     body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R,
 ) -> R {
     actor.check_not_in_handler();
-    let started = Started { actor, latest: Mutex::default(), has_messages: AtomicBool::new(false) };
+    let started = Started { actor, calls: Mutex::default(), messages: RequestList::new() };
     let scope = Scope { started, invariant: PhantomData };
     let guard = Unwinding(&scope.started);
     let result = body(&scope);
@@ -73,7 +72,7 @@ struct Unwinding<'a>(&'a Started<'a>);
 impl Drop for Unwinding<'_> {
     fn drop(&mut self) {
         let actor = self.0.actor;
-        if self.0.first_unfinished().is_some() || !Pending::reclaim(actor, self.0.name()).is_empty() {
+        if self.0.first_unfinished().is_some() || !Pending::reclaim(actor, &self.0.messages).is_empty() {
             withdraw(actor);
         }
     }
@@ -90,13 +89,10 @@ impl<'scope> Scope<'scope, '_> {
         assert!(self.actor() == actor, "a scope of one image was given to another");
     }
 
-    /// The name under which the scope will wait for a send or a receive.
+    /// The list through which the scope will wait for a send or a receive.
     #[inline]
-    pub(crate) fn for_message(&self) -> usize {
-        if !self.started.has_messages.load(Relaxed) {
-            self.started.has_messages.store(true, Relaxed);
-        }
-        self.started.name()
+    pub(crate) fn for_message(&self) -> Option<&RequestList> {
+        Some(&self.started.messages)
     }
 
     /// Starts `future`, which finishes with `receipt`.
@@ -109,11 +105,17 @@ impl<'scope> Scope<'scope, '_> {
         call: Call,
         future: impl Future<Output = ()> + 'scope,
     ) {
-        let mut latest = self.started.latest.lock();
-        latest.retain(|(other, _)| other.queue() != receipt.queue() && !other.is_finished());
-        latest.push((receipt.clone(), call));
-        drop(latest);
-        // SAFETY: `latest` makes the scope finish or drop the call before it ends.
+        let mut calls = self.started.calls.lock();
+        calls.pop_back_if(|(other, _)| other.queue() == receipt.queue());
+        // Only when the list is full, so that each call costs the same however many are unfinished.
+        if calls.len() == calls.capacity() {
+            calls.retain(|(other, _)| !other.is_finished());
+            let unfinished = calls.len();
+            calls.reserve(unfinished);
+        }
+        calls.push_back((receipt.clone(), call));
+        drop(calls);
+        // SAFETY: `calls` makes the scope finish or drop the call before it ends.
         self.actor().park(receipt, unsafe { Task::new(future) });
     }
 }

@@ -7,11 +7,14 @@ use crate::base::sync::Ordering::Relaxed;
 use std::sync::Arc;
 
 /// An image's claim to the messages of one team.
-pub(crate) struct Subscription(Actor);
+pub(crate) struct Subscription {
+    actor: Actor,
+    team: u64,
+}
 
 impl Subscription {
     pub fn new(actor: &Actor, team: u64) -> Arc<Self> {
-        let subscription = Arc::new(Self(actor.clone()));
+        let subscription = Arc::new(Self { actor: actor.clone(), team });
         actor.with_matcher(|matcher, _| {
             let by_team = &mut matcher.state.subscriptions.by_team;
             // Only when the table is full, so that each team costs the same however many live.
@@ -40,9 +43,10 @@ impl Subscription {
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        let Actor { runtime, image } = &self.0;
+        let Actor { runtime, image } = &self.actor;
         let private = &runtime.mailboxes[*image].private;
         // A handler cannot take the lock. The next message that finds no receive then sees the flag.
+        private.lapsed.lock().push(self.team);
         private.has_lapsed.store(true, Relaxed);
         if !is_in_handler() && !runtime.waiters.poison.is_set() {
             with_matcher(runtime, *image, private.state.lock(), false, |matcher, reader| {

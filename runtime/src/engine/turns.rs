@@ -60,6 +60,11 @@ impl<T, P: Deref<Target = Turns<T>>> Ticket<P> {
         if self.turns.finished.load(Acquire) == self.number { Poll::Ready(()) } else { Poll::Pending }
     }
 
+    /// As [`Receipt::queue`].
+    pub fn queue(&self) -> usize {
+        std::ptr::from_ref::<Turns<T>>(&self.turns).addr()
+    }
+
     /// Runs `call`. Panics unless the turn has come.
     #[inline(always)]
     pub fn take_turn<R>(self, call: impl FnOnce(&mut T) -> R) -> R {
@@ -99,6 +104,10 @@ pub(crate) struct Receipt {
 impl Receipt {
     pub fn is_finished(&self) -> bool {
         self.turns.finished() > self.number
+    }
+
+    pub fn number(&self) -> u64 {
+        self.number
     }
 
     /// The same for calls that take turns with one another.

@@ -6,7 +6,8 @@ use crate::api::team::Nonblocking;
 use crate::base::call::Site;
 use crate::base::span::{Source, Target};
 use crate::engine::{
-    Awaited, BLOCKING, Loaned, Pending, Query, Request, Scope, post_signal, send_access, signal_for,
+    Awaited, BLOCKING, Loaned, Pending, Query, Request, RequestList, Scope, post_signal, send_access,
+    signal_for,
 };
 use crate::transport::network::{ACCESS_BYTES, CopyHead, Remote, ReplyTo, SignalHead};
 use crate::transport::node::SemaphoreId;
@@ -257,7 +258,7 @@ impl<'a, T: Pod> Window<'a, T> {
         buffer: &mut [T],
         rank: usize,
         at: Reach<'_>,
-        scope: usize,
+        scope: Option<&RequestList>,
     ) -> Option<Pending> {
         let (what, actor, count, bytes) =
             (Site::of("get"), &self.messenger.actor, buffer.len(), Target::of_mut(buffer));

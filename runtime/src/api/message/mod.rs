@@ -9,7 +9,7 @@ use crate::base::envelope::{Content, Envelope};
 use crate::base::line::SourceLine;
 use crate::base::span::{Source, Target};
 use crate::engine::{
-    Actor, Address, BLOCKING, Handle, Landing, Pending, Query, ReceiveError, Revocable, Status,
+    Actor, Address, BLOCKING, Handle, Landing, Pending, Query, ReceiveError, RequestList, Revocable, Status,
 };
 use bytemuck::Pod;
 use std::task::Poll;
@@ -200,7 +200,13 @@ impl Messenger {
     /// As [`Pending::send`].
     #[track_caller]
     #[inline(always)]
-    unsafe fn start_send<T: Pod>(&self, data: &[T], to: usize, tag: u32, scope: usize) -> Option<Pending> {
+    unsafe fn start_send<T: Pod>(
+        &self,
+        data: &[T],
+        to: usize,
+        tag: u32,
+        scope: Option<&RequestList>,
+    ) -> Option<Pending> {
         let query = self.query(&"send to", Some(to), Some(tag));
         let (address, envelope) = self.address::<T>(to, tag);
         // SAFETY: passed on to the caller.
@@ -216,7 +222,7 @@ impl Messenger {
         landing: Landing<'_>,
         from: Option<usize>,
         tag: Option<u32>,
-        scope: usize,
+        scope: Option<&RequestList>,
     ) -> Pending {
         let query = self.query(&"receive from", from, tag);
         // SAFETY: passed on to the caller.

@@ -67,7 +67,11 @@ impl Team {
         // Here rather than at the first long wait, so that the fault does not depend on timing.
         self.actor.check_not_in_handler();
         let ticket = self.own.member.ticket();
-        self.actor.wait(call, || ticket.try_turn());
+        if ticket.try_turn().is_pending() {
+            std::hint::cold_path();
+            self.actor.favour(ticket.queue());
+            self.actor.wait(call, || ticket.try_turn());
+        }
         ticket.take_turn(body)
     }
 

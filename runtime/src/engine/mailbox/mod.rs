@@ -5,11 +5,15 @@
 //! unwind takes its buffers back by poisoning the job and passing through every mailbox's lock.
 
 mod owned;
+mod queue;
 mod table;
 mod unexpected;
 
 pub(crate) use owned::OwnedBuffer;
-pub(crate) use table::{BLOCKING, Entry, Fit, Outcome, Query, Stage, Table, VecLanding};
+pub(crate) use queue::Pattern;
+pub(crate) use table::{
+    BLOCKING, Entry, Fit, Outcome, Query, ReceiveFor, RequestList, Stage, Table, VecLanding,
+};
 pub use table::{ReceiveError, Status};
 pub(crate) use unexpected::{Arrived, request_to_send_in, status_of};
 
@@ -20,6 +24,7 @@ use crate::transport::network::{Bulk, Remote};
 use crate::transport::node::{Inbox, Reader, Records};
 use crossbeam_utils::CachePadded;
 use owned::OwnedBuffers;
+use queue::Queue;
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -45,7 +50,8 @@ pub(crate) struct Private {
     pub is_serving: AtomicBool,
     /// Whether handlers must not run for now.
     pub holds_handlers: AtomicBool,
-    /// Whether a subscription has ended since messages were last freed.
+    /// The teams whose subscriptions have ended since messages were last freed, and whether there are any.
+    pub lapsed: Mutex<Vec<u64>>,
     pub has_lapsed: AtomicBool,
     pub active_sent: AtomicU64,
     pub states_lent: AtomicU64,
@@ -54,10 +60,10 @@ pub(crate) struct Private {
 #[derive(Default)]
 pub(crate) struct State {
     pub requests: Table,
-    /// Receives without a message, oldest first.
-    pub expected: VecDeque<usize>,
-    /// Messages without a receive, oldest first, and the memory that they take.
-    pub unexpected: VecDeque<Arrived>,
+    /// Receives without a message.
+    pub expected: Queue<usize, 1>,
+    /// Messages without a receive, and the memory that they take.
+    pub unexpected: Queue<Arrived, 4>,
     pub unexpected_bytes: usize,
     pub subscriptions: Subscriptions,
     pub bulks: Bulks,
@@ -78,6 +84,7 @@ impl Mailbox {
             has_unhandled,
             is_serving,
             holds_handlers,
+            lapsed: Mutex::default(),
             has_lapsed,
             active_sent,
             states_lent,

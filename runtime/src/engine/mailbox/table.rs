@@ -4,16 +4,38 @@
 //! for its own stores, which tripled the cost of a short message.
 #![allow(unsafe_code)]
 
+use super::queue::{Pattern, Search};
 use crate::base::element::Element;
 use crate::base::envelope::{Envelope, INTERNAL};
 use crate::base::line::SourceLine;
 use crate::base::span::{Source, Target, resize_for_landing};
+use crate::base::sync::{AtomicUsize, Ordering::Relaxed};
+use crate::engine::watcher::Watcher;
 use bytemuck::Pod;
 use std::any::Any;
 use std::fmt;
 
+/// The requests that one scope must see finished. They form a ring in the table, through an entry of its own.
+pub(crate) struct RequestList {
+    /// That entry's key, if there is one. Changed only under the mailbox's lock.
+    head: AtomicUsize,
+}
+
+impl RequestList {
+    const NO_HEAD: usize = usize::MAX;
+
+    pub fn new() -> Self {
+        Self { head: AtomicUsize::new(Self::NO_HEAD) }
+    }
+
+    #[inline(always)]
+    pub fn head(&self) -> Option<usize> {
+        Some(self.head.load(Relaxed)).filter(|&head| head != Self::NO_HEAD)
+    }
+}
+
 /// The scope of a call that the caller waits for at once.
-pub(crate) const BLOCKING: usize = 0;
+pub(crate) const BLOCKING: Option<&RequestList> = None;
 
 /// Who sent a message, and how long it is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -83,7 +105,7 @@ pub(crate) struct Query {
 
 impl Query {
     /// Any peer, or any tag.
-    pub const ANY: u64 = u64::MAX;
+    pub const ANY: u64 = Pattern::ANY;
     const NO_TAG: u64 = u64::MAX - 1;
 
     /// A one-sided call, from the user's line.
@@ -93,11 +115,26 @@ impl Query {
     }
 
     #[inline(always)]
-    pub(crate) fn matches(&self, envelope: &Envelope) -> bool {
-        let admits = |wanted: u64, given: u32| wanted == u64::from(given) || wanted == Self::ANY;
-        self.context == envelope.context
-            && admits(self.peer, envelope.source)
-            && admits(self.tag, envelope.tag)
+    pub fn pattern(&self) -> Pattern {
+        Pattern { context: self.context, source: self.peer, tag: self.tag }
+    }
+}
+
+/// The search for a message's receive, among the keys of entries.
+pub(crate) struct ReceiveFor<'a>(pub &'a Envelope, pub &'a Table);
+
+impl Search<usize, 1> for ReceiveFor<'_> {
+    fn wanted(&self) -> impl IntoIterator<Item = Pattern> {
+        Pattern::all_for(self.0)
+    }
+
+    #[inline(always)]
+    fn matches(&self, key: &usize) -> bool {
+        self.1.entries[*key].query.pattern().matches(self.0)
+    }
+
+    fn patterns_of(&self, key: &usize) -> [Pattern; 1] {
+        [self.1.entries[*key].query.pattern()]
     }
 }
 
@@ -138,6 +175,7 @@ impl<T: Pod + Send> VecLanding for Vec<T> {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Stage {
+    /// No request: a free entry, or the head of a [`RequestList`].
     Vacant,
     /// A receive without a message.
     Expecting,
@@ -164,8 +202,10 @@ pub(crate) struct Entry {
     pub fit: Fit,
     /// Whether nobody will collect the outcome.
     pub is_detached: bool,
-    /// The scope that must see it finished, or [`BLOCKING`].
-    pub scope: usize,
+    /// Its neighbours in its scope's list. Without a scope, itself.
+    previous: u32,
+    next: u32,
+    pub watcher: Option<Watcher>,
     pub query: Query,
     /// The fingerprint of a receive's element type, and once it has failed for that, of its message's.
     pub element: u64,
@@ -225,14 +265,19 @@ pub(crate) struct Table {
 }
 
 impl Table {
-    /// A table this long is emptied when it falls idle, or one burst would slow every later walk.
+    /// A table this long is emptied when it falls idle, so that one burst does not hold its memory for good.
     const KEPT: usize = 1024;
 
     #[inline(always)]
-    pub fn open(&mut self, stage: Stage, query: &Query, scope: usize) -> (usize, &mut Entry) {
+    pub fn open(&mut self, stage: Stage, query: &Query, scope: Option<&RequestList>) -> (usize, &mut Entry) {
         let key = self.vacant.pop().unwrap_or_else(|| self.grow(*query));
+        if let Some(list) = scope {
+            let head = list.head().unwrap_or_else(|| self.open_list(list, query));
+            self.link(self.entries[head].previous as usize, key);
+            self.link(key, head);
+        }
         let entry = &mut self.entries[key];
-        (entry.stage, entry.fit, entry.is_detached, entry.scope) = (stage, Fit::Fits, false, scope);
+        (entry.stage, entry.fit, entry.is_detached) = (stage, Fit::Fits, false);
         entry.query = Query {
             verb: query.verb,
             context: query.context,
@@ -243,13 +288,44 @@ impl Table {
         (key, entry)
     }
 
+    fn open_list(&mut self, list: &RequestList, query: &Query) -> usize {
+        let head = self.vacant.pop().unwrap_or_else(|| self.grow(*query));
+        list.head.store(head, Relaxed);
+        head
+    }
+
+    /// The keys in a list, oldest first.
+    pub fn listed(&self, list: &RequestList) -> impl Iterator<Item = usize> {
+        let head = list.head();
+        let next =
+            move |&key: &usize| Some(self.entries[key].next as usize).filter(|&next| Some(next) != head);
+        std::iter::successors(head, next).skip(1)
+    }
+
+    /// Frees the head of a list, if it has no requests.
+    pub fn close_list(&mut self, list: &RequestList) {
+        if let Some(head) = list.head().filter(|&head| self.entries[head].next as usize == head) {
+            list.head.store(RequestList::NO_HEAD, Relaxed);
+            self.close(head);
+        }
+    }
+
+    #[inline(always)]
+    fn link(&mut self, earlier: usize, later: usize) {
+        self.entries[earlier].next = later as u32;
+        self.entries[later].previous = earlier as u32;
+    }
+
     #[cold]
     fn grow(&mut self, query: Query) -> usize {
+        let key = u32::try_from(self.entries.len()).expect("memory runs out first");
         self.entries.push(Entry {
             stage: Stage::Vacant,
             fit: Fit::Fits,
             is_detached: false,
-            scope: 0,
+            previous: key,
+            next: key,
+            watcher: None,
             query,
             element: 0,
             element_type: Element::of::<()>(),
@@ -258,20 +334,21 @@ impl Table {
             vec: None,
             status: Status::default(),
         });
-        self.entries.len() - 1
+        key as usize
     }
 
     #[inline(always)]
     pub fn close(&mut self, key: usize) {
-        self.entries[key].stage = Stage::Vacant;
+        let entry = &mut self.entries[key];
+        entry.stage = Stage::Vacant;
+        if entry.next as usize != key {
+            let (previous, next) = (entry.previous as usize, entry.next as usize);
+            self.link(key, key);
+            self.link(previous, next);
+        }
         self.vacant.push(key);
-        if self.vacant.len() > Self::KEPT && self.is_empty() {
+        if self.vacant.len() > Self::KEPT && self.vacant.len() == self.entries.len() {
             *self = Self::default();
         }
-    }
-
-    #[inline(always)]
-    pub fn is_empty(&self) -> bool {
-        self.vacant.len() == self.entries.len()
     }
 }

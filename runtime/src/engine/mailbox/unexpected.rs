@@ -1,8 +1,9 @@
 //! Messages that have found no receive, and which teams could still start one.
 
+use super::queue::{Pattern, Search};
 use super::table::Status;
 use crate::base::envelope::{Content, Envelope, INTERNAL, RequestToSend, footprint, is_built_in};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use std::sync::Weak;
 
@@ -27,6 +28,21 @@ impl Arrived {
     }
 }
 
+impl Search<Arrived, 4> for Pattern {
+    fn wanted(&self) -> impl IntoIterator<Item = Pattern> {
+        [*self]
+    }
+
+    #[inline(always)]
+    fn matches(&self, arrived: &Arrived) -> bool {
+        self.matches(&arrived.envelope)
+    }
+
+    fn patterns_of(&self, arrived: &Arrived) -> [Pattern; 4] {
+        Self::all_for(&arrived.envelope)
+    }
+}
+
 #[inline(always)]
 pub(crate) fn status_of(envelope: &Envelope, payload: &[u8]) -> Status {
     let bytes = if envelope.content == Content::Eager {
@@ -47,16 +63,23 @@ pub(crate) struct Subscriptions {
     pub by_team: FxHashMap<u64, Weak<dyn Send + Sync>>,
     /// Calls under way that will add one.
     pub coming: usize,
+    /// Teams whose messages are kept only because they may be among those.
+    pub doubtful: FxHashSet<u64>,
 }
 
 impl Subscriptions {
-    /// Whether a receive could still be started for a message of this team.
+    /// Whether a receive could still be started for a message of this team. Notes it if that is doubtful.
     #[inline]
-    pub fn may_take(&self, context: u64) -> bool {
-        is_built_in(context)
-            || match self.by_team.get(&(context & !INTERNAL)) {
+    pub fn may_take(&mut self, context: u64) -> bool {
+        let team = context & !INTERNAL;
+        is_built_in(team)
+            || match self.by_team.get(&team) {
                 Some(subscription) => subscription.strong_count() != 0,
-                None => self.coming != 0,
+                None if self.coming == 0 => false,
+                None => {
+                    self.doubtful.insert(team);
+                    true
+                }
             }
     }
 }

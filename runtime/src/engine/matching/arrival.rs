@@ -4,7 +4,9 @@ use super::Matcher;
 use crate::base::envelope::{Class, ClearToSend, Content, Envelope, RequestToSend};
 use crate::base::span::{Source, Target};
 use crate::base::sync::Ordering::Relaxed;
-use crate::engine::mailbox::{Arrived, Bulks, Fit, OwnedBuffer, Stage, request_to_send_in, status_of};
+use crate::engine::mailbox::{
+    Arrived, Bulks, Fit, OwnedBuffer, Pattern, ReceiveFor, Stage, request_to_send_in, status_of,
+};
 use crate::engine::runtime::Address;
 use crate::transport::network::{BULK_RECEIVES, CreditUse};
 use crate::transport::node::Pressure;
@@ -25,12 +27,7 @@ impl Matcher<'_> {
             Content::Finished => self.take_finished(envelope, bytemuck::pod_read_unaligned(payload)),
             Content::Push => self.push(envelope.origin, bytemuck::pod_read_unaligned(payload)),
             Content::Eager | Content::RequestToSend | Content::Owned => {
-                let (expected, entries) = (&mut self.state.expected, &self.state.requests.entries);
-                let matches = |key: &usize| entries[*key].query.matches(envelope);
-                match expected
-                    .pop_front_if(|key| matches(key))
-                    .or_else(|| expected.remove(expected.iter().position(matches)?))
-                {
+                match self.state.expected.take(&ReceiveFor(envelope, &self.state.requests)) {
                     Some(key) => self.land(key, envelope, payload),
                     None => self.keep(envelope, payload),
                 }
@@ -60,19 +57,24 @@ impl Matcher<'_> {
             self.release(envelope.origin, &rts);
         }
         self.state.unexpected_bytes += arrived.footprint();
-        self.state.unexpected.push_back(arrived);
+        self.state.unexpected.push(arrived);
         self.gauge(Pressure::Unexpected, self.state.unexpected_bytes);
     }
 
     /// Gives the receive `key` the oldest message that it matches, if there is one.
     pub fn match_unexpected(&mut self, key: usize) -> bool {
-        let (unexpected, query) = (&mut self.state.unexpected, &self.state.requests.entries[key].query);
-        let found = unexpected.iter().position(|arrived| query.matches(&arrived.envelope));
-        let Some(arrived) = found.and_then(|index| unexpected.remove(index)) else { return false };
-        self.state.unexpected_bytes -= arrived.footprint();
-        self.gauge(Pressure::Unexpected, self.state.unexpected_bytes);
+        let pattern = self.state.requests.entries[key].query.pattern();
+        let Some(arrived) = self.take_unexpected(&pattern) else { return false };
         self.land(key, &arrived.envelope, &arrived.payload);
         true
+    }
+
+    #[inline(always)]
+    pub(super) fn take_unexpected(&mut self, pattern: &Pattern) -> Option<Arrived> {
+        let arrived = self.state.unexpected.take(pattern)?;
+        self.state.unexpected_bytes -= arrived.footprint();
+        self.gauge(Pressure::Unexpected, self.state.unexpected_bytes);
+        Some(arrived)
     }
 
     /// Moves a message into the receive `key`.

@@ -11,6 +11,7 @@ pub(crate) use unread::unread;
 use super::handler::is_in_handler;
 use super::mailbox::{Entry, Fit, Stage, State, Table};
 use super::runtime::{Address, Runtime};
+use super::watcher::Watcher;
 use crate::base::envelope::Class;
 use crate::base::error::{Error, ErrorKind};
 use crate::base::sync::{MutexGuard, Ordering::*};
@@ -146,6 +147,9 @@ impl Matcher<'_> {
     fn finish(&mut self, key: usize) {
         let entry = &mut self.state.requests.entries[key];
         entry.stage = Stage::Done;
+        if entry.watcher.is_some() {
+            entry.watcher.take().into_iter().for_each(Watcher::notify);
+        }
         if entry.is_detached {
             close_untaken(self.runtime, self.image, &mut self.state.requests, key);
         }

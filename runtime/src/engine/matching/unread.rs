@@ -4,12 +4,12 @@
 //! without one is either late, or early, which it can be only while the image is making a team.
 
 use super::Matcher;
-use crate::base::envelope::{Class, Content};
+use crate::base::envelope::{Class, Content, INTERNAL};
 use crate::base::sync::Ordering::Relaxed;
-use crate::engine::mailbox::{Arrived, Status};
+use crate::engine::mailbox::{Arrived, Pattern, Status};
 use crate::engine::runtime::Runtime;
 use crate::transport::network::Unread;
-use crate::transport::node::Pressure;
+use std::mem::take;
 
 /// Kinds of message that a report lists for one image.
 const MOST_LISTED: usize = 4;
@@ -17,17 +17,19 @@ const MOST_LISTED: usize = 4;
 impl Matcher<'_> {
     /// Frees the messages that no receive can take any more.
     pub fn free_unwanted(&mut self) {
-        self.runtime.mailboxes[self.image].private.has_lapsed.store(false, Relaxed);
-        let subscriptions = &self.state.subscriptions;
-        let is_wanted = |arrived: &Arrived| subscriptions.may_take(arrived.envelope.context);
-        if !self.state.unexpected.iter().all(is_wanted) {
-            let unwanted: std::collections::VecDeque<_>;
-            (self.state.unexpected, unwanted) = self.state.unexpected.drain(..).partition(is_wanted);
-            for arrived in unwanted {
-                self.state.unexpected_bytes -= arrived.footprint();
+        let private = &self.runtime.mailboxes[self.image].private;
+        let mut teams = {
+            let mut lapsed = private.lapsed.lock();
+            private.has_lapsed.store(false, Relaxed);
+            take(&mut *lapsed)
+        };
+        teams.extend(take(&mut self.state.subscriptions.doubtful));
+        teams.retain(|&team| !self.state.subscriptions.may_take(team));
+        for context in teams.into_iter().flat_map(|team| [team, team | INTERNAL]) {
+            let all = Pattern { context, source: Pattern::ANY, tag: Pattern::ANY };
+            while let Some(arrived) = self.take_unexpected(&all) {
                 self.free(&arrived);
             }
-            self.gauge(Pressure::Unexpected, self.state.unexpected_bytes);
         }
     }
 
@@ -54,7 +56,9 @@ impl Matcher<'_> {
 pub(crate) fn unread(runtime: &Runtime) -> Vec<Unread> {
     let of_image = |image: usize| {
         let mut kinds = Vec::<Unread>::new();
-        for Arrived { envelope, .. } in &runtime.mailboxes[image].private.state.try_lock()?.1.unexpected {
+        for Arrived { envelope, .. } in
+            runtime.mailboxes[image].private.state.try_lock()?.1.unexpected.in_order()
+        {
             let is_alike = |kind: &&mut Unread| {
                 (kind.origin, kind.tag, kind.team, kind.element)
                     == (envelope.origin, envelope.tag, envelope.context, envelope.element)

@@ -279,7 +279,7 @@ fn each_model_fails_when_an_ordering_is_weakened() {
         ("a_peer_that_needs", "engine/parked.rs", "any.store(true"),
         ("a_peer_that_needs", "base/wait/bells.rs", "sync::light_fence();"),
         ("a_thread_that_finishes", "base/wait/bells.rs", "anyone_asleep.store(true"),
-        ("a_scope_that_unwinds_abandons", "engine/parked.rs", "queues.lock().clear()"),
+        ("a_scope_that_unwinds_abandons", "engine/parked.rs", "queues.lock() = Queues"),
     ] {
         let source = std::fs::read_to_string(format!("{}/src/{file}", env!("CARGO_MANIFEST_DIR"))).unwrap();
         let lines = (1..).zip(source.lines()).filter(|(_, line)| line.contains(code));
