@@ -71,6 +71,31 @@ fn a_communicator_that_is_handed_over_stays_usable() {
 
 #[cfg(feature = "mpi")]
 #[test]
+fn an_mpi_that_takes_one_thread_at_a_time_works() {
+    use parweave::mpi::{self, Threading};
+    let body = |image: &Image| {
+        let (world, across) = (image.world(), (image.rank() + image.size() / 2) % image.size());
+        let mut model = crate::model::Model::new(image, world, 1, 200 << 10);
+        for round in 0..300 {
+            let data = vec![round; if round % 30 == 0 { 50_000 } else { 3 }];
+            let mut got = vec![0usize; data.len()];
+            world.send_receive(&data, across, &mut got, across, 0).unwrap();
+            assert!(got == data);
+            if round % 10 == 0 {
+                model.step();
+            }
+        }
+    };
+    let main = || {
+        let (universe, granted) = mpi::initialize_with_threading(Threading::Serialized).unwrap();
+        assert_eq!(granted, Threading::Serialized);
+        Config::from_env()?.run_on(&universe.world(), body).map(drop)
+    };
+    launch(test_of(&main), &["2x4", "2x3 two-hosts"], main).iter().for_each(Outcome::assert_success);
+}
+
+#[cfg(feature = "mpi")]
+#[test]
 fn an_mpi_without_threads_is_refused() {
     let main = || {
         let universe = parweave::mpi::initialize().unwrap();

@@ -1,8 +1,10 @@
 //! What all layers stand on: placement, waiting, settings, errors, bytes and atomics.
 
+pub(crate) mod boxed;
 pub(crate) mod cache;
 pub(crate) mod call;
 pub(crate) mod config;
+pub(crate) mod dense;
 pub(crate) mod element;
 pub(crate) mod envelope;
 pub(crate) mod error;

@@ -44,7 +44,7 @@ pub(crate) fn quiet(actor: &Actor, what: &dyn Display) {
 #[inline(never)]
 fn await_confirmation(actor: &Actor, what: &dyn Display) {
     let _observation = actor.observe("quiet", 0);
-    actor.block_on(what, start_quiet(actor));
+    actor.block_on(what, || start_quiet(actor));
 }
 
 /// As [`quiet`], for the accesses so far.

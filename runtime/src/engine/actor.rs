@@ -2,7 +2,7 @@
 
 use super::handler::is_in_handler;
 use super::mailbox::Mailbox;
-use super::matching::{Matcher, drive_mailbox, with_matcher};
+use super::matching::{Matcher, drive_mailbox, take_fresh, with_matcher};
 use super::parked::{Parked, Task};
 use super::runtime::Runtime;
 use super::turns::Receipt;
@@ -83,7 +83,7 @@ impl Actor {
         } else if let Some(network) = &self.runtime.network
             && self.runtime.exposed.is_used.load(Relaxed)
         {
-            network.poll_for(self.rank());
+            network.poll_for(self.rank(), &mut |_| ());
         }
         if effort >= Effort::Assist {
             self.assist(effort == Effort::Thorough);
@@ -126,10 +126,10 @@ impl Actor {
         self.waiters().wait_for(Awaits::Anything, self.image, what, attempt, |effort| self.progress(effort))
     }
 
-    /// Runs a call in place: its blocking form.
+    /// Runs a call in place: its blocking form. A future that was passed in would be copied.
     #[inline(always)]
-    pub fn block_on<T>(&self, what: &dyn Display, call: impl Future<Output = T>) -> T {
-        let mut call = pin!(call);
+    pub fn block_on<F: Future>(&self, what: &dyn Display, make: impl FnOnce() -> F) -> F::Output {
+        let mut call = pin!(make());
         self.wait(what, || call.as_mut().poll(&mut Context::from_waker(Waker::noop())))
     }
 
@@ -195,15 +195,17 @@ impl Actor {
             && !self.mailbox().inbox.has_news(0)
         {
             network.flush_own();
-            network.poll_for(self.rank());
+            network.poll_for(self.rank(), &mut |fresh| take_fresh(&self.runtime, self.image, fresh));
         }
     }
 
     /// Takes in the image's messages, and runs their handlers. Returns whether there were any.
     #[inline]
     pub fn poll_messages(&self) -> bool {
+        let changes = || self.mailbox().private.changes.load(Relaxed);
+        let before = changes();
         self.listen();
-        drive_mailbox(&self.runtime, self.image, true, false)
+        drive_mailbox(&self.runtime, self.image, true, false) || changes() != before
     }
 
     #[inline(always)]

@@ -12,10 +12,10 @@ impl Config {
     /// As [`Config::run`], with the ranks of `communicator` as the nodes. Collective over it.
     ///
     /// The job talks on private copies of the communicator, and never finalises MPI. If it fails, it
-    /// aborts all of MPI's world.
+    /// aborts all of MPI's world. Only at `MPI_THREAD_MULTIPLE` may the program call MPI during the job.
     ///
     /// # Errors
-    /// As [`Config::run`], and if MPI was not started with `MPI_THREAD_MULTIPLE`.
+    /// As [`Config::run`], and if MPI runs below `MPI_THREAD_SERIALIZED`.
     #[track_caller]
     pub fn run_on<R: Send>(
         &self,

@@ -1,10 +1,10 @@
-//! Running a collective call on the caller's thread. A short one inside a node needs no future.
+//! Running a collective call on the caller's thread. A short one inside a node, or a lone member's, needs no future.
 
 use crate::api::team::Team;
 use crate::base::call::OperatorName;
 use crate::base::span::Combine;
 use crate::engine::Actor;
-use crate::engine::collective::{Operation, Posted, posts};
+use crate::engine::collective::{Alone, Operation, Posted, posts};
 use crate::engine::membership::Member;
 
 impl Operation<'_> {
@@ -34,11 +34,11 @@ impl Operation<'_> {
             call,
             #[inline(always)]
             |member| {
-                if member.view.is_networked
-                    || call.synchronises()
-                    || !self.suits_posts()
-                    || call.shape.operator == OperatorName::ExactSum
-                    || !posts(&self.blocks(&member.view), operator.is_some())
+                let is_plain = !call.synchronises() && call.shape.operator != OperatorName::ExactSum;
+                if member.view.is_networked && is_plain {
+                    return self.block_across_nodes(actor, member, erased);
+                }
+                if !is_plain || !self.suits_posts() || !posts(&self.blocks(&member.view), operator.is_some())
                 {
                     return self.block_on_future(actor, member, erased);
                 }
@@ -69,7 +69,23 @@ impl Operation<'_> {
     }
 
     #[inline(never)]
+    fn block_across_nodes(&self, actor: &Actor, member: &mut Member, operator: Option<&dyn Combine>) {
+        if member.view.roster.is_interleaved || !Alone::suits(self, &member.view, operator.is_some()) {
+            return self.block_on_future(actor, member, operator);
+        }
+        member.begin(&self.call, self.inexact);
+        let tripwire = actor.waiters().tripwire();
+        let mut call = Alone::new(self, &member.view, &mut member.scratch, operator);
+        actor.wait(
+            &self.call,
+            #[inline(always)]
+            || call.advance(),
+        );
+        tripwire.disarm();
+    }
+
+    #[inline(never)]
     fn block_on_future(&self, actor: &Actor, member: &mut Member, operator: Option<&dyn Combine>) {
-        actor.block_on(&self.call, self.run(member, operator));
+        actor.block_on(&self.call, || self.run(member, operator));
     }
 }

@@ -115,11 +115,11 @@ impl<'a> Uneven<'a> {
         has_posted: bool,
     ) -> usize {
         match has_posted {
-            true => actor.block_on(
-                &self.call,
-                self.moving(&member.view).run_long(&mut member.seat, &mut member.distance, sink),
-            ),
-            false => actor.block_on(&self.call, self.run(member, sink)),
+            true => {
+                let moving = self.moving(&member.view);
+                actor.block_on(&self.call, || moving.run_long(&mut member.seat, &mut member.distance, sink))
+            }
+            false => actor.block_on(&self.call, || self.run(member, sink)),
         }
     }
 

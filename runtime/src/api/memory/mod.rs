@@ -162,7 +162,7 @@ impl Team {
             let is_measurable = member.seat.members() > 1 && !self.actor.waiters().crowded;
             is_far = is_measurable && measure_is_far(&mut member.seat).await;
         });
-        self.actor.block_on(call, measure);
+        self.actor.block_on(call, || measure);
         is_far
     }
 

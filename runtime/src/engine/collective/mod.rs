@@ -23,4 +23,5 @@ pub use operator::{BitAnd, BitOr, BitXor, Located, Max, Min, Operator, Product, 
 pub(crate) use operator::{Erased, NO_OPERATOR};
 pub(crate) use posted::Posted;
 pub(crate) use run::framed;
+pub(crate) use shared_value::Alone;
 pub(crate) use uneven::{List, Sink, UnevenMove};

@@ -3,10 +3,13 @@
 use super::methods::{Method, posts, stream_part};
 use super::operation::Operation;
 use super::posted::Posted;
+use super::shared_value::Alone;
 use super::{exact, reduce, scan, shared_value};
+use crate::base::boxed::boxed;
 use crate::base::call::{Call, Entry, Exit, Kind, OperatorName, Shape};
 use crate::base::span::Combine;
 use crate::engine::membership::Member;
+use std::future::poll_fn;
 
 impl Operation<'_> {
     pub async fn run(&self, member: &mut Member, operator: Option<&dyn Combine>) {
@@ -54,12 +57,16 @@ impl Operation<'_> {
         // Boxed, so that the futures of short calls that stay inside a node are small.
         match (method, operator) {
             (_, Some(operator)) if kind.is_scan() => scan::run(self, view, seat, scratch, operator).await,
+            _ if Alone::suits(self, view, operator.is_some()) => {
+                let mut call = Alone::new(self, view, scratch, operator);
+                poll_fn(|_| call.advance()).await
+            }
             (Method::Network, None) if kind.is_barrier() => view.barrier(seat).await,
             (Method::Network, None) if kind != Kind::Broadcast => {
-                Box::pin(blocks.move_across_nodes(seat)).await
+                boxed(|| blocks.move_across_nodes(seat)).await
             }
             (Method::Network, _) => {
-                Box::pin(shared_value::across_nodes(self, view, seat, scratch, operator)).await
+                boxed(|| shared_value::across_nodes(self, view, seat, scratch, operator)).await
             }
             (_, Some(operator)) if kind == Kind::ReduceScatter => {
                 reduce::scatter(self, view, seat, &mut scratch[0], operator).await

@@ -9,9 +9,10 @@ use super::reduce::Share;
 use crate::base::call::Kind;
 use crate::base::span::{Combine, Scratch, Source, Target};
 use crate::engine::membership::View;
-use crate::transport::network::Value;
+use crate::transport::network::{Spread, Value};
 use crate::transport::node::{Lender, Loan, Purpose, Seat};
 use std::ops::Range;
+use std::task::Poll;
 
 /// A broadcast, or with an `operator`, a reduction.
 pub(super) async fn across_nodes(
@@ -21,7 +22,7 @@ pub(super) async fn across_nodes(
     scratch: &mut [Scratch; 2],
     operator: Option<&dyn Combine>,
 ) {
-    let call = SharedValue { operation, view, operator, len: operation.call.block_bytes() };
+    let call = SharedValue::of(operation, view, operator);
     if posts_reduction(view, call.len) {
         call.posted(seat, scratch).await
     } else {
@@ -29,6 +30,51 @@ pub(super) async fn across_nodes(
     }
 }
 
+/// The same calls and barriers, for the only member of a group, which needs no board.
+pub(crate) struct Alone<'a> {
+    spread: Spread<'a>,
+    /// The member's part of the result, and its target, if the result goes elsewhere first.
+    window: Option<(Source<'a>, Target<'a>)>,
+}
+
+impl<'a> Alone<'a> {
+    #[inline(always)]
+    pub fn suits(operation: &Operation<'_>, view: &View, reduces: bool) -> bool {
+        let kind = operation.call.shape.kind;
+        view.is_networked
+            && view.neighbours().len() == 1
+            && operation.call.block_bytes() <= SEGMENT_BYTES
+            && if reduces { !kind.is_scan() } else { kind.is_barrier() || kind == Kind::Broadcast }
+    }
+
+    #[inline(always)]
+    pub fn new(
+        operation: &'a Operation<'a>,
+        view: &'a View,
+        [spare, room]: &'a mut [Scratch; 2],
+        operator: Option<&'a dyn Combine>,
+    ) -> Self {
+        let (call, Operation { source, target, .. }) =
+            (SharedValue::of(operation, view, operator), *operation);
+        let gets_all = target.len() == call.len;
+        let output = if gets_all { target } else { spare.take(call.len) };
+        let window =
+            (!gets_all && !target.is_empty()).then(|| (output.slice(operation.window()).source(), target));
+        Self {
+            spread: call.spread(if source.is_empty() { output.source() } else { source }, output, room),
+            window,
+        }
+    }
+
+    #[inline(always)]
+    pub fn advance(&mut self) -> Poll<()> {
+        self.spread
+            .advance()
+            .map(|()| self.window.into_iter().for_each(|(part, target)| target.copy_from(part)))
+    }
+}
+
+#[derive(Clone, Copy)]
 struct SharedValue<'a> {
     operation: &'a Operation<'a>,
     view: &'a View,
@@ -36,23 +82,26 @@ struct SharedValue<'a> {
     len: usize,
 }
 
-impl SharedValue<'_> {
+impl<'a> SharedValue<'a> {
+    #[inline(always)]
+    fn of(operation: &'a Operation<'a>, view: &'a View, operator: Option<&'a dyn Combine>) -> Self {
+        Self { operation, view, operator, len: operation.call.block_bytes() }
+    }
+
     /// The root's seat, if there is a root and it is in this group.
     fn root(&self) -> Option<usize> {
         self.view.seat_of(self.operation.pattern().root()?)
     }
 
-    async fn spread(&self, input: Source<'_>, output: Target<'_>, room: &mut Scratch) {
+    #[inline(always)]
+    fn spread(self, input: Source<'a>, output: Target<'a>, room: &'a mut Scratch) -> Spread<'a> {
         let pattern = self.operation.pattern();
         let group = |rank| self.view.roster.group_of(rank);
         let reduction = self.operator.map(|operator| (operator, room.take(input.len())));
         let (from, to, element_size) =
             (pattern.from.map(group), pattern.to.map(group), self.operation.call.element.size);
-        self.view
-            .link()
-            .rooted(pattern.root().is_some(), input.len())
-            .spread(Value { from, to, input, output, reduction, element_size })
-            .await;
+        let link = self.view.link().rooted(pattern.root().is_some(), input.len());
+        Spread::new(link, Value { from, to, input, output, reduction, element_size })
     }
 
     async fn posted(&self, seat: &mut Seat, [value, room]: &mut [Scratch; 2]) {

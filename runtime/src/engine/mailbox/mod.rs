@@ -18,14 +18,14 @@ pub use table::{ReceiveError, Status};
 pub(crate) use unexpected::{Arrived, request_to_send_in, status_of};
 
 use super::handler::Service;
-use crate::base::envelope::{Class, RequestToSend};
+use crate::base::dense::Dense;
+use crate::base::envelope::RequestToSend;
 use crate::base::sync::{AtomicBool, AtomicU64, Mutex, Ordering::Relaxed};
 use crate::transport::network::{Bulk, Remote};
 use crate::transport::node::{Inbox, Reader, Records};
 use crossbeam_utils::CachePadded;
 use owned::OwnedBuffers;
 use queue::Queue;
-use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use unexpected::Subscriptions;
@@ -68,8 +68,8 @@ pub(crate) struct State {
     pub subscriptions: Subscriptions,
     pub bulks: Bulks,
     pub services: Services,
-    /// Credit not yet given back, by node.
-    pub owed: FxHashMap<(usize, Class), usize>,
+    /// Credit not yet given back, by node and class.
+    pub owed: Dense<[usize; 2]>,
 }
 
 impl Mailbox {

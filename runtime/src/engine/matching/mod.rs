@@ -12,9 +12,10 @@ use super::handler::is_in_handler;
 use super::mailbox::{Entry, Fit, Stage, State, Table};
 use super::runtime::{Address, Runtime};
 use super::watcher::Watcher;
-use crate::base::envelope::Class;
+use crate::base::envelope::{Class, Content};
 use crate::base::error::{Error, ErrorKind};
 use crate::base::sync::{MutexGuard, Ordering::*};
+use crate::transport::network::Fresh;
 use crate::transport::node::{Popped, Pressure, Reader};
 
 /// Messages that one drive takes in, so that a flood cannot keep a thread from its own wait.
@@ -74,6 +75,27 @@ pub(crate) fn drive_mailbox(runtime: &Runtime, image: usize, is_own: bool, insis
         matcher.has_changed
     };
     locked.and_then(|locked| with_matcher(runtime, image, locked, is_own, drive)).unwrap_or(false)
+}
+
+/// Takes an image's tagged messages straight from a frame, for as long as receives may be waiting for them.
+pub(crate) fn take_fresh(runtime: &Runtime, image: usize, mut fresh: Fresh<'_, '_>) {
+    let (mailbox, rank) = (&runtime.mailboxes[image], runtime.rank_of(image));
+    // Earlier frames' messages are in the overflow list, to which none is added while we hold the lane.
+    if mailbox.inbox.is_overflowing() {
+        return;
+    }
+    let Some(locked) = mailbox.private.state.try_lock() else { return };
+    with_matcher(runtime, image, locked, false, |matcher, _| {
+        // A handler could keep the lane for any length of time.
+        while let Some((envelope, payload)) = fresh.take_message_if(rank, |envelope| match envelope.content {
+            Content::Active => false,
+            Content::Eager => !matcher.state.expected.is_empty(),
+            _ => true,
+        }) {
+            matcher.take_in(&envelope, payload);
+            matcher.has_changed = true;
+        }
+    });
 }
 
 /// Ends a request whose outcome nobody will take, if it has finished. If it has failed, so does the job.
@@ -138,7 +160,7 @@ impl Matcher<'_> {
         if let Some(network) = &self.runtime.network
             && let Address::Remote(from) = self.runtime.address_of(origin as usize)
         {
-            let owed = self.state.owed.entry((from.node, class)).or_default();
+            let owed = &mut self.state.owed.at(from.node)[class as usize];
             network.repay(self.runtime.rank_of(self.image), from, class, len, owed);
         }
     }

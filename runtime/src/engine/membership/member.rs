@@ -2,10 +2,11 @@
 
 use super::local_team::LocalTeam;
 use super::roster::Roster;
+use crate::base::boxed::boxed;
 use crate::base::call::Call;
 use crate::base::span::{Scratch, Source, Target};
 use crate::engine::actor::Actor;
-use crate::transport::network::{Link, Value};
+use crate::transport::network::{Link, Spread, Value};
 use crate::transport::node::{Distance, Seat};
 use std::sync::Arc;
 
@@ -81,11 +82,7 @@ impl View {
     /// A step that ends once every member of the team has taken it.
     #[inline]
     pub async fn barrier(&self, seat: &mut Seat) {
-        seat.post(Source::EMPTY, None).await;
-        if !self.is_networked {
-            return seat.meet().await;
-        }
-        if seat.elect().await {
+        let cross = || {
             let nothing = Value {
                 from: None,
                 to: None,
@@ -94,13 +91,24 @@ impl View {
                 reduction: None,
                 element_size: 1,
             };
-            Box::pin(self.link().spread(nothing)).await;
+            boxed(|| Spread::new(self.link(), nothing))
+        };
+        if self.is_networked && seat.members() == 1 {
+            return cross().await;
+        }
+        seat.post(Source::EMPTY, None).await;
+        if !self.is_networked {
+            return seat.meet().await;
+        }
+        if seat.elect().await {
+            cross().await;
             seat.announce(Source::EMPTY);
         }
         seat.answer().await;
     }
 
     /// The way to the team's other groups, for the current call.
+    #[inline(always)]
     pub fn link(&self) -> Link<'_> {
         Link {
             network: self.actor.runtime.network(),

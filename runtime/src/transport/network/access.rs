@@ -59,11 +59,14 @@ impl Network {
         mark_used(index);
         let mut sender = self.lanes[index].lane.outgoing();
         let outgoing = &mut *sender;
-        let ledger = outgoing.ledgers.entry(to.node).or_default();
+        let ledger = &mut outgoing.peers.at(to.node).ledger;
         if may_wait && ledger.issued - ledger.confirmed >= WINDOW_BYTES {
             return false;
         }
-        outgoing.unconfirmed += usize::from(ledger.issued == ledger.confirmed);
+        if ledger.issued == ledger.confirmed {
+            ledger.place = outgoing.unconfirmed.len();
+            outgoing.unconfirmed.push(to.node);
+        }
         ledger.issued += (record_len(head, payload) + reply_len) as u64;
         let ask = (ledger.issued - ledger.asked >= WINDOW_BYTES / 2).then(|| ask(ledger, index, from));
         outgoing.batch(to.node, |outgoing| {
@@ -86,8 +89,9 @@ impl Network {
         for (index, state) in self.lanes.iter().enumerate().filter(|(_, state)| state.lane.has_unconfirmed())
         {
             let mut outgoing = state.lane.outgoing();
-            let open = outgoing.ledgers.iter_mut().filter(|(_, ledger)| ledger.issued != ledger.confirmed);
-            for (node, ask) in Vec::from_iter(open.map(|(&node, ledger)| (node, ask(ledger, index, from)))) {
+            for place in 0..outgoing.unconfirmed.len() {
+                let node = outgoing.unconfirmed[place];
+                let ask = ask(&mut outgoing.peers.at(node).ledger, index, from);
                 outgoing.append(node, &ask, &[]);
                 marks.push((index, node, ask.bytes));
             }
@@ -98,7 +102,7 @@ impl Network {
     }
 
     pub fn is_confirmed(&self, &(lane, node, bytes): &Mark) -> bool {
-        self.lanes[lane].lane.outgoing().ledgers[&node].confirmed >= bytes
+        self.lanes[lane].lane.outgoing().peers.at(node).ledger.confirmed >= bytes
     }
 
     /// Starts fetching the words that a frame updates. An atomic that misses the cache stalls the core,
@@ -144,11 +148,17 @@ impl Network {
             Record::Confirm(answer) => {
                 let mut sender = self.lanes.get(usize::from(answer.lane))?.lane.outgoing();
                 let outgoing = &mut *sender;
-                let ledger =
-                    outgoing.ledgers.get_mut(&node).filter(|ledger| answer.bytes <= ledger.issued)?;
-                outgoing.unconfirmed -=
-                    usize::from(ledger.confirmed < answer.bytes && answer.bytes == ledger.issued);
+                let ledger = &mut outgoing.peers.at(node).ledger;
+                (answer.bytes <= ledger.issued).then_some(())?;
+                let (is_last, place) =
+                    (ledger.confirmed < answer.bytes && answer.bytes == ledger.issued, ledger.place);
                 ledger.confirmed = ledger.confirmed.max(answer.bytes);
+                if is_last {
+                    outgoing.unconfirmed.swap_remove(place);
+                    if let Some(&moved) = outgoing.unconfirmed.get(place) {
+                        outgoing.peers.at(moved).ledger.place = place;
+                    }
+                }
                 drop(sender);
                 if self.waiters.bells.anyone_asleep() {
                     self.waiters.bells.ring_all();

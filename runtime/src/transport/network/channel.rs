@@ -23,16 +23,25 @@ pub(crate) struct Remote {
 /// is received on. All that goes to one image takes one lane, which keeps it in order.
 const MAX_LANES: usize = 8;
 
+/// What all other nodes together may have waiting for one image, in each class.
+const CREDIT_PER_IMAGE: usize = 8 << 20;
+
+/// Multiplying by this spreads numbers that are close over all 64 bits.
+const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
+
 pub(super) struct LaneState {
     pub(super) lane: Lane,
     pub(super) collectives: CollectiveQueues,
 }
 
 pub(crate) struct Network {
+    /// A power of two of them, since a division would be a tenth of a short message's cost.
     pub(super) lanes: Box<[CachePadded<LaneState>]>,
     pub(super) node: usize,
     /// The rank of each node's first image, and then the number of images.
     pub(super) first_ranks: Arc<[usize]>,
+    /// The bytes that this node may have waiting for one image, in each class.
+    pub(super) credit: usize,
     pub(super) inboxes: Box<[Arc<Inbox>]>,
     pub(super) exposed: Arc<Exposed>,
     pub(super) notices: Mutex<Vec<Notice>>,
@@ -52,7 +61,9 @@ impl Network {
         exposed: Arc<Exposed>,
         waiters: Arc<Waiters>,
     ) -> Self {
-        let (node, lanes) = (fabric.node(), first_ranks[fabric.nodes()].min(MAX_LANES));
+        let most_lanes = if fabric.takes_threads_at_once() { MAX_LANES } else { 1 };
+        let (node, lanes) = (fabric.node(), first_ranks[fabric.nodes()].next_power_of_two().min(most_lanes));
+        let credit = (CREDIT_PER_IMAGE / fabric.nodes()).clamp(4 << 10, 2 << 20);
         let open = |index| {
             let receives = (first_ranks[node]..first_ranks[node + 1]).any(|rank| rank % lanes == index);
             LaneState {
@@ -63,7 +74,7 @@ impl Network {
         };
         let (lanes, attended) = ((0..lanes).map(open).collect(), AtomicBool::new(false));
         let (notices, notice_parts) = Default::default();
-        Self { lanes, node, first_ranks, inboxes, exposed, notices, notice_parts, waiters, attended }
+        Self { lanes, node, first_ranks, credit, inboxes, exposed, notices, notice_parts, waiters, attended }
     }
 
     pub(super) fn nodes(&self) -> usize {
@@ -71,14 +82,17 @@ impl Network {
     }
 
     /// The lane on which an image receives.
+    #[inline(always)]
     pub(super) fn lane_of(&self, rank: usize) -> usize {
-        (rank as u32 % self.lanes.len() as u32) as usize
+        rank & (self.lanes.len() - 1)
     }
 
     /// One of the lanes on which a node receives, chosen by `salt`.
+    #[inline(always)]
     pub(super) fn lane_into(&self, node: usize, salt: u64) -> usize {
         let (first, end) = (self.first_ranks[node], self.first_ranks[node + 1]);
-        self.lane_of(first + (salt % (end - first) as u64) as usize)
+        let fraction = u128::from(salt.wrapping_mul(GOLDEN_RATIO));
+        self.lane_of(first + ((fraction * (end - first) as u128) >> u64::BITS) as usize)
     }
 
     /// The index in this node of the image `rank`, if it is here.

@@ -2,7 +2,7 @@
 
 use super::frame::{CollectiveHead, GroupPair};
 use super::notice::Notice;
-use crate::base::sync::Mutex;
+use crate::base::sync::{AtomicUsize, Mutex, Ordering::Relaxed};
 use crate::base::wait::Bells;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -28,13 +28,24 @@ pub(super) struct Awaited {
 
 /// The messages of one lane that have arrived and are not yet read.
 #[derive(Default)]
-pub(super) struct CollectiveQueues(Mutex<FxHashMap<GroupPair, Queue>>);
+pub(super) struct CollectiveQueues {
+    by_pair: Mutex<FxHashMap<GroupPair, Queue>>,
+    /// How many there are. It rises only while the lane is held for polling.
+    kept: AtomicUsize,
+}
 
 impl CollectiveQueues {
+    /// If it says no to the thread that polls the lane, what arrives is the oldest message of its pair.
+    #[inline(always)]
+    pub fn keeps_any(&self) -> bool {
+        self.kept.load(Relaxed) != 0
+    }
+
     pub fn deliver(&self, head: CollectiveHead, payload: &[u8], bells: &Bells) {
-        let mut queues = self.0.lock();
+        let mut queues = self.by_pair.lock();
         let queue = queues.entry(head.pair).or_default();
         queue.messages.push(CollectiveMessage { head, payload: SmallVec::from_slice(payload) });
+        self.kept.store(self.kept.load(Relaxed) + 1, Relaxed);
         bells.ring(queue.reader.map(|(image, _)| image).as_slice());
     }
 
@@ -45,17 +56,19 @@ impl CollectiveQueues {
                 queue.reader.filter(|_| queue.messages.is_empty())?;
             Some((node, Notice::Awaiting { team: pair.team, call, signature }))
         };
-        self.0.lock().iter().filter_map(reminder).collect()
+        self.by_pair.lock().iter().filter_map(reminder).collect()
     }
 
+    /// Takes the oldest message of a pair. If there is none, the next will wake the `reader`.
     pub fn take(&self, pair: GroupPair, reader: (usize, Awaited)) -> Option<CollectiveMessage> {
-        let mut queues = self.0.lock();
+        let mut queues = self.by_pair.lock();
         let queue = queues.entry(pair).or_default();
         if queue.messages.is_empty() {
             queue.reader = Some(reader);
             return None;
         }
         let message = queue.messages.remove(0);
+        self.kept.store(self.kept.load(Relaxed) - 1, Relaxed);
         if queue.messages.is_empty() {
             queues.remove(&pair);
         }

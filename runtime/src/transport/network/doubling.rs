@@ -11,24 +11,29 @@ pub(super) struct Doubling {
 }
 
 impl Doubling {
+    #[inline(always)]
     pub fn new(groups: usize) -> Self {
         let rounds = groups.ilog2();
         Self { rounds, extras: groups - (1 << rounds) }
     }
 
     /// The position of a group, or of its proxy.
+    #[inline(always)]
     pub fn position(self, group: usize) -> usize {
         if group < 2 * self.extras { group / 2 } else { group - self.extras }
     }
 
+    #[inline(always)]
     pub fn group_at(self, position: usize) -> usize {
         position + position.min(self.extras)
     }
 
+    #[inline(always)]
     pub fn proxy_of(self, group: usize) -> Option<usize> {
         (group < 2 * self.extras && group % 2 == 1).then(|| group - 1)
     }
 
+    #[inline(always)]
     pub fn extra_of(self, group: usize) -> Option<usize> {
         self.proxy_of(group + 1).map(|_| group + 1)
     }

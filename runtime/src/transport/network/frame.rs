@@ -10,6 +10,8 @@ use crate::transport::node::{Arithmetic, SemaphoreId, Update};
 use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
 use std::hash::Hash;
 
+/// The tag of frames. All others belong to bulk transfers.
+pub(super) const FRAME_TAG: u32 = 0;
 /// The longest frame. With MPI's own header it stays under Open MPI's 64 KiB eager limit on TCP.
 pub(super) const FRAME_BYTES: usize = 65_000;
 /// The longest payload that is sure to fit a frame.
@@ -180,9 +182,8 @@ pub(super) fn is_notice(mut frame: &[u8]) -> bool {
 /// Takes the next record off `frame`. `None` if that is malformed.
 #[inline(always)]
 pub(super) fn take_record<'a>(frame: &mut &'a [u8]) -> Option<Record<'a>> {
-    let prefix: Prefix = take(frame)?;
-    let mut body = frame.split_off(..prefix.len as usize)?;
-    Some(match prefix.kind {
+    let (kind, mut body) = take_body(frame)?;
+    Some(match kind {
         CollectiveHead::KIND => Record::Collective(take(&mut body)?, body),
         Taking::KIND => Record::Taking(take(&mut body)?),
         NoticeHead::KIND => Record::Notice(take(&mut body)?, body),
@@ -194,6 +195,13 @@ pub(super) fn take_record<'a>(frame: &mut &'a [u8]) -> Option<Record<'a>> {
         Confirm::KIND => Record::Confirm(take(&mut body)?),
         _ => return None,
     })
+}
+
+/// As [`take_record`], but gives the record's kind, and its head and payload unread.
+#[inline(always)]
+pub(super) fn take_body<'a>(frame: &mut &'a [u8]) -> Option<(u32, &'a [u8])> {
+    let prefix: Prefix = take(frame)?;
+    Some((prefix.kind, frame.split_off(..prefix.len as usize)?))
 }
 
 /// Takes a value off the front of `bytes`, if they hold one.

@@ -5,7 +5,7 @@
 
 use super::frame::*;
 use super::link::Link;
-use super::value::Value;
+use super::value::{Spread, Value};
 use super::wire::Fabric;
 use crate::base::element::Element;
 use crate::base::envelope::{Class, Content, Envelope};
@@ -140,14 +140,17 @@ fn feed(seed: u64) -> bool {
         let reduction = Some((&sum as _, Target::of_mut(room)));
         match spreads {
             true => {
-                link.spread(Value {
-                    from: None,
-                    to: None,
-                    input: output.source(),
-                    output,
-                    reduction,
-                    element_size: 8,
-                })
+                Spread::new(
+                    link,
+                    Value {
+                        from: None,
+                        to: None,
+                        input: output.source(),
+                        output,
+                        reduction,
+                        element_size: 8,
+                    },
+                )
                 .await
             }
             false => link.route(false, |_, _| (), |_, _| Some(())).await,
@@ -161,7 +164,7 @@ fn feed(seed: u64) -> bool {
         (1, at) => frame[at] ^= 1 << rng.u8(..8),
         _ => {}
     }
-    super::order::Numbers::default().stamp(0, &mut frame);
+    super::order::Number::default().stamp(&mut frame);
     // SAFETY: this wire copies at once.
     unsafe { fabrics[1].open_channel().send(0, 0, &[Source::of(&frame)], false) };
     fabrics[1].next_round();

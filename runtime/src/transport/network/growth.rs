@@ -2,7 +2,7 @@
 
 use super::channel::Network;
 use super::link::Link;
-use super::value::Value;
+use super::value::{Spread, Value};
 use super::wire::Fabric;
 use crate::base::span::Target;
 use crate::base::wait::{Poison, Waiters};
@@ -49,8 +49,11 @@ async fn reduce_all(link: Link<'_>, len: usize) {
     let (mut value, mut room, sum) = (vec![link.group], [0usize], Erased::<usize, _>::new(Sum));
     let (output, room) = (Target::of_mut(&mut value[..len]), Target::of_mut(&mut room));
     let reduction = Some((&sum as _, room));
-    link.spread(Value { from: None, to: None, input: output.source(), output, reduction, element_size: 8 })
-        .await;
+    Spread::new(
+        link,
+        Value { from: None, to: None, input: output.source(), output, reduction, element_size: 8 },
+    )
+    .await;
     assert!(len == 0 || value == [(0..link.nodes.len()).sum::<usize>()]);
 }
 

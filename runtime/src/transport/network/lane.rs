@@ -4,32 +4,26 @@
 //! and because no thread of a job with a network unwinds out of a call (see `Poison`).
 #![allow(unsafe_code)]
 
-use super::frame::{FRAME_BYTES, Head, MAX_PAYLOAD, NoticeHead, append_record, is_notice, record_len};
+use super::frame::{FRAME_BYTES, FRAME_TAG, Head, MAX_PAYLOAD, NoticeHead, append_record, record_len};
+use super::incoming::Incoming;
 use super::ledger::Ledger;
 use super::notice::Counts;
-use super::order::{NUMBER_BYTES, Numbers, Order};
-use super::wire::{Arrival, Channel, MAX_TAG, Transfer};
-use crate::base::envelope::Class;
+use super::order::Number;
+use super::wire::{Channel, MAX_TAG, Transfer};
+use crate::base::dense::Dense;
 use crate::base::span::{Source, Target, total_len};
 use crate::base::sync::{AtomicBool, Mutex, MutexGuard, Ordering::*};
 use crate::base::wait::Bells;
-use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
-/// The tag of frames. All others belong to bulk transfers.
-const FRAME_TAG: u32 = 0;
 /// Senders choose the tags up to this one, and receivers those above.
 pub(super) const LAST_SENDER_TAG: u32 = MAX_TAG / 2;
 pub(super) const RECEIVER_TAGS: std::ops::RangeInclusive<u64> = LAST_SENDER_TAG as u64 + 1..=MAX_TAG as u64;
-/// Receives that are kept open, so that frames need no second copy inside MPI.
-const OPEN_RECEIVES: usize = 4;
 /// A transfer this long needs so many polls that the pauses of an idle node would slow it.
 pub(super) const STREAM_BYTES: usize = 2 << 20;
-/// One fruitless poll in so many looks at a receive other than the oldest.
-const MISSES_PER_LOOK: usize = 64;
 const SPARE_FRAMES: usize = 8;
 
 pub(super) struct Lane {
@@ -42,32 +36,27 @@ pub(super) struct Lane {
     has_unconfirmed: AtomicBool,
 }
 
+/// What a lane knows of one node that it sends to.
 #[derive(Default)]
-struct Incoming {
-    /// Taken, here and in `Outgoing`, when the lane closes. `None` too if nobody sends here.
-    channel: Option<Arc<Channel>>,
-    /// Oldest first, which is the order in which MPI fills them, as a rule.
-    receives: VecDeque<(Transfer, Vec<u8>)>,
-    /// Received into again at the next poll, when nobody is waiting for the frame just read.
-    used: Vec<Vec<u8>>,
-    order: Order,
-    misses: usize,
-    frames_read: u64,
-    notices_read: u64,
+pub(super) struct Peer {
+    number: Number,
+    /// The records that wait to leave. `None` unless some have been added since the last flush.
+    pack: Option<Vec<u8>>,
+    /// The credit in use in each class, by the receiver's place among the node's images on this lane.
+    pub spent: Dense<[usize; 2]>,
+    pub ledger: Ledger,
 }
 
 #[derive(Default)]
 pub(super) struct Outgoing {
-    channel: Option<Arc<Channel>>,
-    /// The pack for each node that has been sent to since the last flush.
-    packs: FxHashMap<usize, Vec<u8>>,
-    /// The credit in use, by the receiver's rank.
-    pub spent: FxHashMap<(u32, Class), usize>,
-    /// One-sided accesses by node, and how many nodes have some unconfirmed.
-    pub ledgers: FxHashMap<usize, Ledger>,
-    pub unconfirmed: usize,
+    /// Taken when the lane closes.
+    channel: Option<Channel>,
+    pub peers: Dense<Peer>,
+    /// The nodes that have a pack.
+    packing: Vec<usize>,
+    /// The nodes that have yet to confirm some accesses.
+    pub unconfirmed: Vec<usize>,
     frames: VecDeque<(Transfer, Vec<u8>)>,
-    numbers: Numbers,
     spare: Vec<Vec<u8>>,
     bulks: Vec<BulkState>,
     streams: usize,
@@ -137,8 +126,8 @@ impl Drop for Sender<'_> {
     fn drop(&mut self) {
         self.lane.is_sending.store(!self.frames.is_empty() || !self.bulks.is_empty(), Relaxed);
         self.lane.is_streaming.store(self.streams != 0, Relaxed);
-        self.lane.has_unconfirmed.store(self.unconfirmed != 0, Relaxed);
-        self.lane.is_packing.store(!self.packs.is_empty(), Relaxed);
+        self.lane.has_unconfirmed.store(!self.unconfirmed.is_empty(), Relaxed);
+        self.lane.is_packing.store(!self.packing.is_empty(), Relaxed);
     }
 }
 
@@ -150,9 +139,9 @@ impl Outgoing {
     /// Sends the records that `fill` appends at once if the node is idle, and otherwise keeps them.
     #[inline]
     pub fn batch(&mut self, node: usize, fill: impl FnOnce(&mut Self)) {
-        let was_idle = !self.packs.contains_key(&node);
+        let was_idle = self.peers.at(node).pack.is_none();
         fill(self);
-        if let Some(pack) = self.packs.get_mut(&node).filter(|_| was_idle) {
+        if was_idle && let Some(pack) = &mut self.peers.at(node).pack {
             let frame = std::mem::take(pack);
             self.send_frame(node, frame);
         }
@@ -161,15 +150,21 @@ impl Outgoing {
     /// Adds a record to a node's pack, after sending that if it is full.
     #[inline]
     pub fn append(&mut self, node: usize, head: &impl Head, payload: &[Source<'_>]) {
-        let pack = self.packs.entry(node).or_default();
+        let pack = self.peers.at(node).pack.get_or_insert_with(|| {
+            self.packing.push(node);
+            Vec::new()
+        });
         if pack.capacity() != 0 && pack.len() + record_len(head, payload) <= FRAME_BYTES {
             return append_record(pack, head, payload);
         }
         let full = std::mem::replace(pack, self.spare.pop().unwrap_or_default());
         append_record(pack, head, payload);
-        self.send_frame(node, full);
+        if !full.is_empty() {
+            self.send_frame(node, full);
+        }
     }
 
+    #[inline]
     fn send(&mut self, node: usize, head: &impl Head, payload: &[Source<'_>]) {
         let mut frame = self.spare.pop().unwrap_or_default();
         append_record(&mut frame, head, payload);
@@ -178,10 +173,7 @@ impl Outgoing {
 
     fn send_frame(&mut self, node: usize, mut frame: Vec<u8>) {
         assert!(frame.len() <= FRAME_BYTES, "a record longer than a frame");
-        if frame.is_empty() {
-            return;
-        }
-        self.numbers.stamp(node, &mut frame);
+        self.peers.at(node).number.stamp(&mut frame);
         // SAFETY: the frame is kept, untouched, until the transfer has finished.
         let transfer = unsafe { self.channel().send(node, FRAME_TAG, &[Source::of(&frame)], false) };
         self.frames_sent += 1;
@@ -224,14 +216,9 @@ impl Outgoing {
 impl Lane {
     /// If it `is_listened_on`, other nodes send frames to this one here.
     pub fn new(channel: Channel, is_listened_on: bool) -> Self {
-        let channel = Some(Arc::new(channel));
-        let mut incoming = Incoming::default();
-        if is_listened_on {
-            (incoming.channel, incoming.used) =
-                (channel.clone(), (0..OPEN_RECEIVES).map(|_| vec![0; FRAME_BYTES + NUMBER_BYTES]).collect());
-        }
+        let incoming = if is_listened_on { Incoming::listening_on(&channel) } else { Incoming::default() };
         let [is_sending, is_streaming, is_packing, has_unconfirmed] = Default::default();
-        let outgoing = Mutex::new(Outgoing { channel, ..Outgoing::default() });
+        let outgoing = Mutex::new(Outgoing { channel: Some(channel), ..Outgoing::default() });
         Self {
             incoming: Mutex::new(incoming),
             outgoing,
@@ -256,7 +243,7 @@ impl Lane {
     /// `None` while a pack has yet to leave, or a long receive to finish.
     pub fn counts(&self) -> Option<Counts> {
         let ((frames, notices), outgoing) = (self.frames_read(), self.outgoing());
-        (outgoing.packs.is_empty() && !outgoing.bulks.iter().any(|bulk| bulk.is_receive)).then(|| Counts {
+        (outgoing.packing.is_empty() && !outgoing.bulks.iter().any(|bulk| bulk.is_receive)).then(|| Counts {
             naps: 0,
             causes: outgoing.frames_sent - outgoing.notices_sent + outgoing.bulks_awaited,
             effects: frames - notices + outgoing.bulks_sent - outgoing.bulks.len() as u64,
@@ -300,9 +287,11 @@ impl Lane {
     pub fn flush(&self) {
         if self.is_packing.load(Relaxed) {
             let mut outgoing = self.outgoing();
-            let mut packs = std::mem::take(&mut outgoing.packs);
-            packs.drain().for_each(|(node, pack)| outgoing.send_frame(node, pack));
-            outgoing.packs = packs;
+            while let Some(node) = outgoing.packing.pop() {
+                if let Some(pack) = outgoing.peers.at(node).pack.take().filter(|pack| !pack.is_empty()) {
+                    outgoing.send_frame(node, pack);
+                }
+            }
         }
     }
 
@@ -338,7 +327,7 @@ impl Lane {
     pub fn receive_bulk<'a>(&self, image: usize, node: usize, tag: u32, spans: &[Target<'a>]) -> Bulk<'a> {
         let mut outgoing = self.outgoing();
         // SAFETY: as in `send_bulk`.
-        let transfer = unsafe { outgoing.channel().receive(Some(node), tag, spans) };
+        let transfer = unsafe { outgoing.channel().receive(node, tag, spans) };
         outgoing.track((transfer, true), image, None, total_len(spans) >= STREAM_BYTES)
     }
 
@@ -351,45 +340,20 @@ impl Lane {
         }
     }
 
-    /// Hands `read` what has come and its sender, unless another thread is polling. A frame that is no frame is `None`.
-    pub fn poll(&self, read: impl Fn(usize, Option<&[u8]>)) -> bool {
-        let Some(mut guard) = self.incoming.try_lock() else { return false };
-        let Incoming { channel: Some(channel), receives, used, order, misses, frames_read, notices_read } =
-            &mut *guard
-        else {
-            return false;
-        };
-        for mut buffer in used.drain(..) {
-            // SAFETY: the buffer is kept, untouched, until the transfer has finished.
-            let transfer = unsafe { channel.receive(None, FRAME_TAG, &[Target::of_mut(&mut buffer)]) };
-            receives.push_back((transfer, buffer));
-        }
-        *misses = misses.wrapping_add(1);
-        let index = if misses.is_multiple_of(MISSES_PER_LOOK) {
-            *misses / MISSES_PER_LOOK % OPEN_RECEIVES
-        } else {
-            0
-        };
-        let arrival = |index: usize| Some((index, receives[index].0.arrival()?));
-        let Some((index, Arrival { node, len })) = (0..=index).step_by(index.max(1)).find_map(arrival) else {
-            return false;
-        };
-        let (_, buffer) = receives.remove(index).expect("it has just arrived");
-        let count_and_read = |frame: &[u8]| {
-            *frames_read += 1;
-            *notices_read += u64::from(is_notice(frame));
-            read(node, Some(frame));
-        };
-        order.take_in(node, &buffer[..len], count_and_read).unwrap_or_else(|| read(node, None));
-        used.push(buffer);
-        true
+    /// As [`Incoming::poll`], unless another thread is polling.
+    #[inline(always)]
+    pub fn poll(&self, read: impl FnMut(usize, Option<&[u8]>)) -> bool {
+        self.incoming.try_lock().is_some_and(|mut incoming| incoming.poll(read))
     }
 
     /// Notes which transfers have finished. Returns whether a bulk has.
+    #[inline(always)]
     pub fn reap(&self, bells: &Bells) -> bool {
-        let Some(outgoing) = self.is_sending.load(Relaxed).then(|| self.outgoing.try_lock()).flatten() else {
-            return false;
-        };
+        self.is_sending.load(Relaxed) && self.reap_sends(bells)
+    }
+
+    fn reap_sends(&self, bells: &Bells) -> bool {
+        let Some(outgoing) = self.outgoing.try_lock() else { return false };
         let mut sender = Sender { lane: self, outgoing };
         sender.reap_frames();
         let Outgoing { bulks, free_tags, streams, .. } = &mut *sender;
@@ -405,9 +369,7 @@ impl Lane {
 
     /// Gives the communicator back, and with it every user's buffer. Collective, once nothing is being sent.
     pub fn close(&self) {
-        let mut incoming = self.incoming.lock();
-        incoming.receives.iter_mut().for_each(|(transfer, _)| transfer.cancel());
-        *incoming = Incoming::default();
+        *self.incoming.lock() = Incoming::default();
         let mut outgoing = self.outgoing();
         // These are the receives of leaked handles, whose senders have been stopped.
         for mut bulk in outgoing.bulks.drain(..) {

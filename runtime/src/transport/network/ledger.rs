@@ -8,6 +8,8 @@ pub(super) struct Ledger {
     pub issued: u64,
     pub asked: u64,
     pub confirmed: u64,
+    /// In the lane's list of nodes with unconfirmed accesses, while it is one.
+    pub place: usize,
 }
 
 pub(super) fn ask(ledger: &mut Ledger, lane: usize, from: usize) -> Confirm {

@@ -10,6 +10,7 @@ mod frame;
 mod fuzz;
 #[cfg(all(test, not(loom)))]
 mod growth;
+mod incoming;
 mod lane;
 mod ledger;
 mod link;
@@ -17,6 +18,7 @@ mod notice;
 mod order;
 mod packs;
 mod polling;
+mod scan;
 mod value;
 mod wire;
 
@@ -28,6 +30,7 @@ pub(crate) use lane::Bulk;
 pub(crate) use link::Link;
 pub(crate) use notice::{Census, Counts, Notice, Question, Rest, Testimony, Unread};
 pub(crate) use packs::{BULK_RECEIVES, CreditUse};
-pub(crate) use value::Value;
+pub(crate) use polling::Fresh;
+pub(crate) use value::{Spread, Value};
 pub(crate) use wire::Fabric;
 pub use wire::mpi_library;

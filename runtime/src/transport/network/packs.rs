@@ -5,14 +5,12 @@
 
 use super::channel::{Network, Remote};
 use super::frame::{Credit, MessageHead};
-use super::lane::Bulk;
+use super::lane::{Bulk, Outgoing};
 use super::wire::MAX_TAG;
 use crate::base::envelope::{Class, Envelope, footprint};
 use crate::base::span::{Source, Target};
 use std::cell::Cell;
 
-/// What all other nodes together may have waiting for one image, in each class.
-const CREDIT_PER_IMAGE: usize = 8 << 20;
 /// How many long messages an image receives at once.
 pub(crate) const BULK_RECEIVES: usize = 16;
 
@@ -39,9 +37,11 @@ pub(crate) enum CreditUse {
 }
 
 impl Network {
-    /// The bytes that this node may have waiting for one image, in each class.
-    fn credit(&self) -> usize {
-        (CREDIT_PER_IMAGE / self.nodes()).clamp(4 << 10, 2 << 20)
+    /// The credit that this node has in use for one image.
+    #[inline(always)]
+    fn spent<'a>(&self, outgoing: &'a mut Outgoing, to: Remote, class: Class) -> &'a mut usize {
+        let place = (to.rank - self.first_ranks[to.node]) >> self.lanes.len().trailing_zeros();
+        &mut outgoing.peers.at(to.node).spent.at(place)[class as usize]
     }
 
     /// Sends a message, and never blocks. Returns false, having sent nothing, for want of credit.
@@ -55,8 +55,8 @@ impl Network {
         let index = self.lane_of(to.rank);
         let mut outgoing = self.lanes[index].lane.outgoing();
         if let CreditUse::Required(class) | CreditUse::Overdrawn(class) = credit_use {
-            let spent = outgoing.spent.entry((to.rank as u32, class)).or_default();
-            if *spent >= self.credit() && matches!(credit_use, CreditUse::Required(_)) {
+            let spent = self.spent(&mut outgoing, to, class);
+            if *spent >= self.credit && matches!(credit_use, CreditUse::Required(_)) {
                 return false;
             }
             *spent += footprint(payload[0].len() + payload[1].len());
@@ -84,20 +84,23 @@ impl Network {
     /// Notes that the image `rank` has consumed a message, and in time gives `from` its credit back.
     pub fn repay(&self, rank: usize, from: Remote, class: Class, len: usize, owed: &mut usize) {
         *owed += footprint(len);
-        if *owed >= self.credit() / 2 {
+        if *owed >= self.credit / 2 {
             let credit = Credit { rank: rank as u32, class, bytes: std::mem::take(owed) as u64 };
             self.lanes[self.lane_of(from.rank)].lane.send(from.node, &credit, &[]);
         }
     }
 
-    pub(super) fn take_credit(&self, Credit { rank, class, bytes }: Credit) {
-        let mut outgoing = self.lanes[self.lane_of(rank as usize)].lane.outgoing();
-        let Some(spent) = outgoing.spent.get_mut(&(rank, class)) else { return };
-        let was_out = *spent >= self.credit();
+    /// `None` if the image is not on `node`.
+    pub(super) fn take_credit(&self, node: usize, Credit { rank, class, bytes }: Credit) -> Option<()> {
+        let from = self.remote(node, rank.into())?;
+        let mut outgoing = self.lanes[self.lane_of(from.rank)].lane.outgoing();
+        let spent = self.spent(&mut outgoing, from, class);
+        let was_out = *spent >= self.credit;
         *spent = spent.saturating_sub(bytes as usize);
         if was_out {
             self.waiters.bells.ring_all();
         }
+        Some(())
     }
 
     /// Starts the `image`-th image's receive number `slot` of a long message. Returns its tag too.

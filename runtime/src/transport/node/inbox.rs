@@ -185,7 +185,13 @@ impl Inbox {
             }
             stamped_len(slot, head).is_some()
         };
-        self.slots.get().is_some_and(|slots| stamped(slots)) || self.flags.load(Relaxed) & OVERFLOWING != 0
+        self.slots.get().is_some_and(|slots| stamped(slots)) || self.is_overflowing()
+    }
+
+    /// Whether a message in the overflow list may have yet to be popped.
+    #[inline(always)]
+    pub fn is_overflowing(&self) -> bool {
+        self.flags.load(Relaxed) & OVERFLOWING != 0
     }
 }
 

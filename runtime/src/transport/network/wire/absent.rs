@@ -1,7 +1,6 @@
 //! The wire of a build without MPI. No value of these types exists.
 #![allow(unsafe_code)]
 
-use super::Arrival;
 use crate::base::error::{Error, ErrorKind};
 use crate::base::launch::Launch;
 use crate::base::span::{Source, Target};
@@ -13,6 +12,7 @@ pub fn mpi_library() -> Option<String> {
 
 pub(crate) enum Fabric {}
 pub(crate) struct Channel(Fabric);
+pub(crate) struct Listener(Fabric);
 pub(crate) struct Transfer(Fabric);
 
 impl Fabric {
@@ -44,6 +44,10 @@ impl Fabric {
         match *self {}
     }
 
+    pub fn takes_threads_at_once(&self) -> bool {
+        match *self {}
+    }
+
     pub fn open_channel(&self) -> Channel {
         match *self {}
     }
@@ -58,17 +62,31 @@ impl Channel {
         match self.0 {}
     }
 
-    pub unsafe fn receive(&self, _: Option<usize>, _: u32, _: &[Target<'_>]) -> Transfer {
+    pub unsafe fn receive(&self, _: usize, _: u32, _: &[Target<'_>]) -> Transfer {
+        match self.0 {}
+    }
+
+    pub fn listener(&self, _: u32, _: usize) -> Listener {
+        match self.0 {}
+    }
+}
+
+impl Listener {
+    pub fn start(&mut self) {
+        match self.0 {}
+    }
+
+    pub fn arrival(&mut self) -> Option<usize> {
+        match self.0 {}
+    }
+
+    pub fn message(&self) -> &[u8] {
         match self.0 {}
     }
 }
 
 impl Transfer {
     pub fn is_finished(&mut self) -> bool {
-        match self.0 {}
-    }
-
-    pub fn arrival(&mut self) -> Option<Arrival> {
         match self.0 {}
     }
 

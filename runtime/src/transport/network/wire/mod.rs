@@ -10,13 +10,7 @@ mod identity;
 mod variables;
 
 pub use backend::mpi_library;
-pub(crate) use backend::{Channel, Fabric, Transfer};
+pub(crate) use backend::{Channel, Fabric, Listener, Transfer};
 
 /// Tags up to this one work in every MPI.
 pub(super) const MAX_TAG: u32 = 32767;
-
-/// What a finished receive got.
-pub(crate) struct Arrival {
-    pub node: usize,
-    pub len: usize,
-}

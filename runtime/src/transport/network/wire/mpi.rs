@@ -4,7 +4,6 @@
 //! Our communicators make MPI's errors fatal, but some calls answer to the program's own handler.
 #![allow(unsafe_code)]
 
-use super::Arrival;
 use super::identity::Identity;
 use crate::base::error::{Error, ErrorKind};
 use crate::base::launch::Launch;
@@ -21,7 +20,8 @@ use procfs::process::{MMapPath, Process};
 use std::ffi::{CStr, c_int, c_void};
 use std::mem::MaybeUninit;
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::time::{Duration, Instant};
 
 /// The longest run of bytes in one of MPI's 32-bit counts.
 const MAX_RUN: usize = 1 << 30;
@@ -31,6 +31,16 @@ static OPEN_FABRICS: AtomicUsize = AtomicUsize::new(0);
 
 /// Held by the job that runs on MPI's world. Two at once could pair up differently on two nodes.
 static WORLD: LazyLock<Mutex<()>> = LazyLock::new(Mutex::default);
+
+/// Whether MPI takes one thread at a time, and the lock that then sees to it.
+static IS_SERIALIZED: AtomicBool = AtomicBool::new(false);
+static TURN: LazyLock<Mutex<()>> = LazyLock::new(Mutex::default);
+
+/// To be held during any call of MPI that a job's other threads could overlap.
+#[inline(always)]
+fn take_turn() -> Option<MutexGuard<'static, ()>> {
+    IS_SERIALIZED.load(SeqCst).then(|| TURN.lock())
+}
 
 /// The version of the MPI library in this build, or `None` without the `mpi` feature.
 ///
@@ -65,7 +75,7 @@ fn check_library() -> Result<(), Error> {
 /// A private copy of a communicator.
 pub(crate) struct Channel(SimpleCommunicator);
 
-// SAFETY: `Fabric::over` has checked for `MPI_THREAD_MULTIPLE`, so any thread may use a handle.
+// SAFETY: `Fabric::over` has checked that any thread may use a handle, and `take_turn` says when.
 unsafe impl Send for Channel {}
 // SAFETY: likewise.
 unsafe impl Sync for Channel {}
@@ -115,9 +125,12 @@ impl Fabric {
             return Err(startup("MPI has been finalised already".into()));
         }
         let granted = environment::threading_support();
-        if granted != Threading::Multiple {
-            return Err(startup(format!("MPI runs at thread level {granted:?}, but Multiple is needed")));
+        if granted < Threading::Serialized {
+            return Err(startup(format!(
+                "MPI runs at thread level {granted:?}, but Serialized or Multiple is needed"
+            )));
         }
+        IS_SERIALIZED.store(granted == Threading::Serialized, SeqCst);
         if communicator.test_inter() {
             return Err(startup("a job cannot run on an inter-communicator".into()));
         }
@@ -154,9 +167,14 @@ impl Fabric {
 
     /// Adds up all nodes' counts.
     pub fn sum<const N: usize>(&self, mine: [u64; N]) -> [u64; N] {
-        let mut totals = [0; N];
+        let (_turn, mut totals) = (take_turn(), [0; N]);
         self.communicator().all_reduce_into(&mine[..], &mut totals[..], SystemOperation::sum());
         totals
+    }
+
+    /// Whether several threads may be inside MPI at once, on every node.
+    pub fn takes_threads_at_once(&self) -> bool {
+        self.sum([IS_SERIALIZED.load(SeqCst).into()]) == [0]
     }
 
     pub fn open_channel(&self) -> Channel {
@@ -165,6 +183,11 @@ impl Fabric {
 
     /// Ends every node, with this status. Not collective.
     pub fn abort(status: i32) -> ! {
+        /// The turn may be held by this very thread, or by one that waits for a dead node.
+        const PATIENCE: Duration = Duration::from_millis(200);
+        let start = Instant::now();
+        let _turn = std::iter::repeat_with(|| TURN.try_lock())
+            .find(|turn| turn.is_some() || start.elapsed() > PATIENCE);
         SimpleCommunicator::world().abort(status)
     }
 }
@@ -194,7 +217,7 @@ extern "C" fn finalize(status: c_int, process: *mut c_void) {
         // MPICH 4.0 over TCP hangs in one run of ten if a node finalises while a peer still talks.
         if mpi_library().is_some_and(|library| library.contains("MPICH")) {
             SimpleCommunicator::world().barrier();
-            std::thread::sleep(std::time::Duration::from_millis(20));
+            std::thread::sleep(Duration::from_millis(20));
         }
         // SAFETY: MPI is running, and no job uses it.
         unsafe { ffi::MPI_Finalize() };
@@ -214,25 +237,87 @@ impl Channel {
         })
     }
 
-    /// Starts receiving one message into `spans`, from `node` or from any.
+    /// Starts receiving one message into `spans`.
     ///
     /// # Safety
     /// The spans do not overlap, and stay valid and unused until the transfer has finished.
-    pub unsafe fn receive(&self, node: Option<usize>, tag: u32, spans: &[Target<'_>]) -> Transfer {
+    pub unsafe fn receive(&self, node: usize, tag: u32, spans: &[Target<'_>]) -> Transfer {
         Transfer::start(spans, |bytes, count, layout, request| {
             // SAFETY: the layout covers the spans, which the caller keeps.
             unsafe {
-                let node = node.map_or(ffi::RSMPI_ANY_SOURCE, |node| node as c_int);
-                ffi::MPI_Irecv(bytes, count, layout, node, tag as c_int, self.0.as_raw(), request)
+                ffi::MPI_Irecv(bytes, count, layout, node as c_int, tag as c_int, self.0.as_raw(), request)
             }
         })
+    }
+
+    /// A receive from any node, of up to `len` bytes, that has yet to be started.
+    pub fn listener(&self, tag: u32, len: usize) -> Listener {
+        let mut buffer = vec![0u8; len];
+        let (bytes, byte) = (buffer.as_mut_ptr().cast(), u8::equivalent_datatype().as_raw());
+        let _turn = take_turn();
+        // SAFETY: the listener keeps the buffer for as long as the request lives.
+        unsafe {
+            let (mut request, any) = (ffi::RSMPI_REQUEST_NULL, ffi::RSMPI_ANY_SOURCE);
+            let (len, tag) = (len as c_int, tag as c_int);
+            check(ffi::MPI_Recv_init(bytes, len, byte, any, tag, self.0.as_raw(), &raw mut request));
+            Listener { transfer: Transfer(request), buffer, len: Some(0) }
+        }
+    }
+}
+
+/// A receive that is started again and again, into a buffer of its own.
+pub(crate) struct Listener {
+    transfer: Transfer,
+    buffer: Vec<u8>,
+    /// Of the latest message. `None` while MPI has the buffer.
+    len: Option<usize>,
+}
+
+impl Listener {
+    /// Listens for a message, unless it does so already.
+    #[inline]
+    pub fn start(&mut self) {
+        if self.len.take().is_some() {
+            let _turn = take_turn();
+            // SAFETY: the request is idle, and nothing reads the buffer until it is so again.
+            check(unsafe { ffi::MPI_Start(&raw mut self.transfer.0) });
+        }
+    }
+
+    /// The sender of the message, if one has come since the start. Tells that once.
+    #[inline]
+    pub fn arrival(&mut self) -> Option<usize> {
+        let (_turn, mut status) = (take_turn(), MaybeUninit::zeroed());
+        (self.len.is_none() && self.transfer.test(status.as_mut_ptr())).then_some(())?;
+        // SAFETY: a status is plain integers.
+        let status = Status::from_raw(unsafe { status.assume_init() });
+        self.len = Some(status.count(u8::equivalent_datatype()) as usize);
+        Some(status.source_rank() as usize)
+    }
+
+    /// Panics once it has been started again.
+    #[inline]
+    pub fn message(&self) -> &[u8] {
+        let len = self.len.expect("a message has arrived");
+        &self.buffer[..len]
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        if self.len.is_none() {
+            self.transfer.cancel();
+        }
+        let _turn = take_turn();
+        // SAFETY: the request is ours, and idle.
+        check(unsafe { ffi::MPI_Request_free(&raw mut self.transfer.0) });
     }
 }
 
 /// A send or a receive under way.
 pub(crate) struct Transfer(ffi::MPI_Request);
 
-// SAFETY: under `MPI_THREAD_MULTIPLE` any one thread may complete a request.
+// SAFETY: from `MPI_THREAD_SERIALIZED` up, any one thread may complete a request.
 unsafe impl Send for Transfer {}
 
 impl Transfer {
@@ -240,7 +325,7 @@ impl Transfer {
         spans: &[Span<'_, WRITABLE>],
         start: impl FnOnce(*mut c_void, c_int, ffi::MPI_Datatype, *mut ffi::MPI_Request) -> c_int,
     ) -> Self {
-        let byte = u8::equivalent_datatype().as_raw();
+        let (_turn, byte) = (take_turn(), u8::equivalent_datatype().as_raw());
         // SAFETY: a constant of MPI.
         let mut request = unsafe { ffi::RSMPI_REQUEST_NULL };
         if let [span] = spans
@@ -279,24 +364,14 @@ impl Transfer {
     }
 
     pub fn is_finished(&mut self) -> bool {
+        let _turn = take_turn();
         // SAFETY: a constant of MPI.
         self.test(unsafe { ffi::RSMPI_STATUS_IGNORE })
     }
 
-    /// What a receive into one span has got, if it has finished.
-    pub fn arrival(&mut self) -> Option<Arrival> {
-        let mut status = MaybeUninit::zeroed();
-        // SAFETY: a status is plain integers.
-        let status =
-            self.test(status.as_mut_ptr()).then(|| Status::from_raw(unsafe { status.assume_init() }))?;
-        Some(Arrival {
-            node: status.source_rank() as usize,
-            len: status.count(u8::equivalent_datatype()) as usize,
-        })
-    }
-
     /// Ends a receive that has not finished, whether or not a message comes.
     pub fn cancel(&mut self) {
+        let _turn = take_turn();
         // SAFETY: the request is ours, and waiting for a cancelled one does not depend on others.
         unsafe {
             check(ffi::MPI_Cancel(&raw mut self.0));

@@ -2,7 +2,6 @@
 #![allow(unsafe_code)]
 #![cfg_attr(loom, allow(dead_code))]
 
-use super::Arrival;
 use crate::base::error::Error;
 use crate::base::launch::Launch;
 use crate::base::span::{Source, Target, total_len};
@@ -45,7 +44,7 @@ pub(crate) struct Fabric {
 }
 
 /// A receive that has not finished, if it is one: from whom, under which tag, and into what.
-pub(crate) struct Transfer(Option<(Channel, Option<usize>, u32, Vec<Target<'static>>)>);
+pub(crate) struct Transfer(Option<(Channel, usize, u32, Vec<Target<'static>>)>);
 
 // SAFETY: whoever starts a receive keeps its spans for it.
 unsafe impl Send for Transfer {}
@@ -79,6 +78,10 @@ impl Fabric {
         self.first.medium.lock().unwrap().nodes
     }
 
+    pub fn takes_threads_at_once(&self) -> bool {
+        true
+    }
+
     pub fn open_channel(&self) -> Channel {
         Channel { index: self.opened.replace(self.opened.get() + 1), ..self.first.clone() }
     }
@@ -106,36 +109,68 @@ impl Channel {
         Transfer(None)
     }
 
-    pub unsafe fn receive(&self, node: Option<usize>, tag: u32, spans: &[Target<'_>]) -> Transfer {
+    pub unsafe fn receive(&self, node: usize, tag: u32, spans: &[Target<'_>]) -> Transfer {
         // SAFETY: the caller keeps them.
         let spans = spans.iter().map(|span| unsafe { Target::from_raw(span.start(), span.len()) });
         Transfer(Some((self.clone(), node, tag, spans.collect())))
+    }
+
+    pub fn listener(&self, tag: u32, len: usize) -> Listener {
+        Listener { channel: self.clone(), tag, len, message: Some(Vec::new()) }
+    }
+
+    /// The oldest message that has arrived, `from` one node or from any.
+    fn take(&self, from: Option<usize>, tag: u32) -> Option<Message> {
+        let mut medium = self.medium.lock().unwrap();
+        let round = medium.round;
+        let matches =
+            |message: &Message| message.round < round && from.is_none_or(|from| from == message.from);
+        let queue = medium.queues.get_mut(&(self.node, self.index, tag))?;
+        queue.remove(queue.iter().position(matches)?)
+    }
+}
+
+pub(crate) struct Listener {
+    channel: Channel,
+    tag: u32,
+    len: usize,
+    /// `None` while it listens.
+    message: Option<Vec<u8>>,
+}
+
+impl Listener {
+    pub fn start(&mut self) {
+        self.message = None;
+    }
+
+    pub fn arrival(&mut self) -> Option<usize> {
+        let Message { from, bytes, .. } =
+            self.message.is_none().then(|| self.channel.take(None, self.tag))??;
+        assert!(bytes.len() <= self.len);
+        self.message = Some(bytes);
+        Some(from)
+    }
+
+    pub fn message(&self) -> &[u8] {
+        self.message.as_ref().unwrap()
     }
 }
 
 impl Transfer {
     pub fn is_finished(&mut self) -> bool {
-        self.0.as_ref().is_none_or(|(channel, ..)| channel.medium.lock().unwrap().is_cut)
-            || self.arrival().is_some()
-    }
-
-    pub fn arrival(&mut self) -> Option<Arrival> {
-        let (channel, from, tag, spans) = self.0.as_ref()?;
-        let mut medium = channel.medium.lock().unwrap();
-        let round = medium.round;
-        let matches =
-            |message: &Message| message.round < round && from.is_none_or(|from| from == message.from);
-        let queue = medium.queues.get_mut(&(channel.node, channel.index, *tag))?;
-        let message = queue.remove(queue.iter().position(matches)?)?;
+        let Some((channel, from, tag, spans)) = &self.0 else { return true };
+        if channel.medium.lock().unwrap().is_cut {
+            return true;
+        }
+        let Some(message) = channel.take(Some(*from), *tag) else { return false };
         assert!(message.bytes.len() <= total_len(spans));
         let mut rest = &message.bytes[..];
         for span in spans {
-            let part = rest.split_off(..span.len().min(rest.len()))?;
+            let part = rest.split_off(..span.len().min(rest.len())).unwrap();
             span.slice(0..part.len()).copy_from(Source::of(part));
         }
-        drop(medium);
         self.0 = None;
-        Some(Arrival { node: message.from, len: message.bytes.len() })
+        true
     }
 
     pub fn cancel(&mut self) {
