@@ -1,35 +1,42 @@
-//! Running a collective call on the caller's thread. A short one inside a node, or a lone member's, needs no future.
+//! Running a collective call on the caller's thread. The shortest ones skip the futures.
 
 use crate::api::team::Team;
 use crate::base::call::OperatorName;
 use crate::base::span::Combine;
 use crate::engine::Actor;
-use crate::engine::collective::{Alone, Operation, Posted, posts};
+use crate::engine::collective::{Alone, Method, Operation, Posted, posts};
 use crate::engine::membership::Member;
 
 impl Operation<'_> {
     /// Runs the call to its end on the calling thread.
     #[inline(always)]
     pub fn block<C: Combine>(&self, team: &Team, operator: Option<&C>) {
+        let erased = operator.map(|operator| operator as _);
         // Each kind of call gets its own code, but not where that only slows the build.
-        if cfg!(debug_assertions) {
-            self.block_erased(team, operator.map(|operator| operator as _));
+        if cfg!(debug_assertions) || team.actor.runtime.observer.is_some() {
+            std::hint::cold_path();
+            self.block_observably(team, erased);
         } else {
-            self.block_as(team, operator, operator.map(|operator| operator as _));
+            self.block_as(team, operator, erased, |_| ());
         }
     }
 
+    /// The same steps, apart, so that a call that nobody observes pays for one test.
     #[inline(never)]
-    fn block_erased(&self, team: &Team, operator: Option<&dyn Combine>) {
-        self.block_as(team, operator, operator);
+    fn block_observably(&self, team: &Team, operator: Option<&dyn Combine>) {
+        let _observation = team.actor.observe_call(&self.call, || self.bytes());
+        self.block_as(team, operator, operator, |method| team.actor.note_method(&self.call, method.name()));
     }
 
     #[inline(always)]
-    fn block_as<C: Combine + ?Sized>(&self, team: &Team, operator: Option<&C>, erased: Option<&dyn Combine>) {
+    fn block_as<C: Combine + ?Sized>(
+        &self,
+        team: &Team,
+        operator: Option<&C>,
+        erased: Option<&dyn Combine>,
+        note: impl Fn(Method),
+    ) {
         let (actor, call) = (&team.actor, &self.call);
-        if actor.runtime.observer.is_some() {
-            return self.block_observed(team, erased);
-        }
         team.in_turn(
             call,
             #[inline(always)]
@@ -43,6 +50,7 @@ impl Operation<'_> {
                     return self.block_on_future(actor, member, erased);
                 }
                 member.begin(call, self.inexact);
+                note(Method::Posted);
 
                 let tripwire = actor.waiters().tripwire();
                 let step = Posted::whole(self.blocks(&member.view), operator);
@@ -61,19 +69,13 @@ impl Operation<'_> {
         );
     }
 
-    /// Apart, so that a call that nobody observes pays for one test.
-    #[cold]
-    fn block_observed(&self, team: &Team, operator: Option<&dyn Combine>) {
-        let _observation = team.actor.observe_call(&self.call, || self.bytes());
-        team.in_turn(&self.call, |member| self.block_on_future(&team.actor, member, operator));
-    }
-
     #[inline(never)]
     fn block_across_nodes(&self, actor: &Actor, member: &mut Member, operator: Option<&dyn Combine>) {
         if member.view.roster.is_interleaved || !Alone::suits(self, &member.view, operator.is_some()) {
             return self.block_on_future(actor, member, operator);
         }
         member.begin(&self.call, self.inexact);
+        actor.note_method(&self.call, Method::Network.name());
         let tripwire = actor.waiters().tripwire();
         let mut call = Alone::new(self, &member.view, &mut member.scratch, operator);
         actor.wait(

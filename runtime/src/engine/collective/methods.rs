@@ -12,7 +12,7 @@ use crate::engine::membership::View;
 use crate::transport::node::{FAN_IN, INLINE_BYTES};
 
 #[derive(Clone, Copy)]
-pub(super) enum Method {
+pub(crate) enum Method {
     Posted,
     Lent,
     /// In parts of this length.

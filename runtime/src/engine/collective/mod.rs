@@ -17,7 +17,7 @@ mod uneven;
 pub(crate) use blocks::{Pattern, even_share};
 pub use exact::{ExactSum, Term};
 pub(crate) use exact::{Float, WHOLE, WHOLE_LEN, exact_digits};
-pub(crate) use methods::posts;
+pub(crate) use methods::{Method, posts};
 pub(crate) use operation::Operation;
 pub use operator::{BitAnd, BitOr, BitXor, Located, Max, Min, Operator, Product, Sum};
 pub(crate) use operator::{Erased, NO_OPERATOR};
