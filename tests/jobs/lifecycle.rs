@@ -75,6 +75,10 @@ fn an_mpi_that_takes_one_thread_at_a_time_works() {
     use parweave::mpi::{self, Threading};
     let body = |image: &Image| {
         let (world, across) = (image.world(), (image.rank() + image.size() / 2) % image.size());
+        if image.rank() == 0 {
+            let second = Config::default().run_on(&mpi::topology::SimpleCommunicator::world(), |_| ());
+            assert!(second.unwrap_err().to_string().contains("another job of this process"));
+        }
         let mut model = crate::model::Model::new(image, world, 1, 200 << 10);
         for round in 0..300 {
             let data = vec![round; if round % 30 == 0 { 50_000 } else { 3 }];

@@ -76,7 +76,7 @@ impl Actor {
     #[inline(always)]
     fn progress(&self, effort: Effort) {
         self.flush();
-        self.parked().drive(self.waiters(), self.image, false);
+        self.parked().drive(self.waiters(), self.image, Effort::Glance);
         // Tagged messages are left to those who wait for them, who can spare them a copy.
         if self.mailbox().is_serving() {
             self.poll_messages();
@@ -249,8 +249,9 @@ pub(super) fn assist_node(runtime: &Runtime, insist: bool) -> bool {
         network.flush_all();
         network.poll()
     });
+    let effort = if insist { Effort::Thorough } else { Effort::Assist };
     let drive = |image: usize| {
-        runtime.parked[image].drive(&runtime.waiters, image, insist)
+        runtime.parked[image].drive(&runtime.waiters, image, effort)
             | drive_mailbox(runtime, image, false, insist)
     };
     (0..runtime.images()).fold(moved, |moved, image| drive(image) | moved)

@@ -1,6 +1,7 @@
 //! The waits that end a block of the user's code, such as a scope, and how an error gets past them.
 
 use super::actor::Actor;
+use crate::base::wait::Effort;
 use std::any::type_name;
 use std::hash::BuildHasher;
 use std::mem::discriminant;
@@ -38,7 +39,7 @@ pub(super) fn withdraw(actor: &Actor) {
     actor.runtime.revoke_messages();
     if let Some(network) = &actor.runtime.network {
         // Once that has passed the lock, no parked call can start a transfer.
-        actor.parked().drive(actor.waiters(), actor.image, true);
+        actor.parked().drive(actor.waiters(), actor.image, Effort::Thorough);
         if network.has_bulks() {
             actor.waiters().poison.stop();
         }

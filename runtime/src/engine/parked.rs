@@ -5,14 +5,14 @@ use super::handler::as_handler;
 use super::turns::Receipt;
 use super::watcher::Watcher;
 use crate::base::sync::{AtomicBool, Mutex, MutexGuard, Ordering::Relaxed};
-use crate::base::wait::Waiters;
+use crate::base::wait::{Effort, Waiters};
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 use std::pin::Pin;
 use std::sync::atomic::AtomicUsize;
 use std::task::{Context, Waker};
 
-/// One drive polls this many queues in vain, so that its cost does not grow with the teams that have calls.
+/// A glance polls this many queues in vain, so that its cost does not grow with the teams that have calls.
 const MOST_MISSES: usize = 16;
 
 /// A call that has been started.
@@ -125,19 +125,18 @@ impl Parked {
         }
     }
 
-    /// Advances some queues, unless another thread is at it. If the caller does `insist`, it advances all.
+    /// Advances some queues at a glance, and otherwise all. Only a thorough caller waits for the lock.
     ///
     /// Returns whether a call finished.
     #[inline(always)]
-    pub fn drive(&self, waiters: &Waiters, image: usize, insist: bool) -> bool {
-        self.any.load(Relaxed) && self.lock_and_drive(waiters, image, insist)
+    pub fn drive(&self, waiters: &Waiters, image: usize, effort: Effort) -> bool {
+        self.any.load(Relaxed) && self.lock_and_drive(waiters, image, effort)
     }
 
-    fn lock_and_drive(&self, waiters: &Waiters, image: usize, insist: bool) -> bool {
-        let (queues, misses) = match insist {
-            true => (Some(self.queues.lock()), usize::MAX),
-            false => (self.queues.try_lock(), MOST_MISSES),
-        };
+    fn lock_and_drive(&self, waiters: &Waiters, image: usize, effort: Effort) -> bool {
+        let queues =
+            if effort == Effort::Thorough { Some(self.queues.lock()) } else { self.queues.try_lock() };
+        let misses = if effort == Effort::Glance { MOST_MISSES } else { usize::MAX };
         queues.is_some_and(|queues| {
             self.drive_queues(waiters, image, queues, self.favourite.load(Relaxed), misses)
         })

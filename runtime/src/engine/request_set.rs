@@ -7,7 +7,8 @@ use slab::Slab;
 use std::fmt;
 use std::task::Poll;
 
-/// Requests of one image, which are taken out as they finish. Each costs the same, however many there are.
+/// Requests of one image, which are taken out as they finish. A send or a receive costs the same,
+/// however many there are. Collectives are found by polling their teams in turn.
 ///
 /// Requests that are left in it are dropped with it, and their scope waits for them.
 ///

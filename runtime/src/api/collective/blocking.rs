@@ -172,7 +172,7 @@ impl Team {
         Operation::new(self, kind, buffers, root).by(&operator).block(self, Some(&Erased::new(operator)));
     }
 
-    /// The sum of all members' `values`, as [`ExactSum`] adds. Collective.
+    /// The sum of all members' `values`, as [`ExactSum`](crate::ExactSum) adds. Collective.
     ///
     /// Its bits are the same however the values are spread over the members, and however many those are.
     ///

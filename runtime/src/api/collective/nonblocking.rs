@@ -4,6 +4,8 @@
 use super::arguments::Buffers::{Apart, InPlace};
 use super::total::Subtotal;
 use crate::api::team::Nonblocking;
+#[cfg(doc)]
+use crate::api::team::Team;
 use crate::base::call::{Call, Kind};
 use crate::base::span::Combine;
 use crate::engine::collective::{Erased, NO_OPERATOR, Operation, Operator, Sum, Term};

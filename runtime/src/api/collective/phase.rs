@@ -99,6 +99,7 @@ impl<'team> Phase<'team> {
     #[track_caller]
     pub fn try_wait(&mut self, id: BarrierId) -> Option<Result<(), Mismatch>> {
         let receipt = self.receipt();
+        self.actor.favour(receipt.queue());
         self.actor.test(|| receipt.is_finished()).then(|| self.close(id))
     }
 

@@ -56,6 +56,8 @@ impl<'a> Alone<'a> {
     ) -> Self {
         let (call, Operation { source, target, .. }) =
             (SharedValue::of(operation, view, operator), *operation);
+        // Groups of several send nothing in a barrier.
+        debug_assert!(call.len == 0 || !operation.call.shape.kind.is_barrier());
         let gets_all = target.len() == call.len;
         let output = if gets_all { target } else { spare.take(call.len) };
         let window =

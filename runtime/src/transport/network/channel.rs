@@ -1,7 +1,7 @@
 //! A node's lanes to the others, which lane serves whom, and what the supervisor asks of them.
 
 use super::collectives::CollectiveQueues;
-use super::lane::Lane;
+use super::lane::{Lane, RECEIVER_TAGS};
 use super::notice::{Counts, Notice};
 use super::wire::Fabric;
 use crate::base::error::{Error, ErrorKind};
@@ -23,11 +23,26 @@ pub(crate) struct Remote {
 /// is received on. All that goes to one image takes one lane, which keeps it in order.
 const MAX_LANES: usize = 8;
 
+/// How many long messages an image receives at once.
+pub(crate) const BULK_RECEIVES: usize = 16;
+/// The images of a node for whose long messages one lane has tags.
+const IMAGES_PER_LANE: usize = (*RECEIVER_TAGS.end() - *RECEIVER_TAGS.start() + 1) as usize / BULK_RECEIVES;
+
 /// What all other nodes together may have waiting for one image, in each class.
 const CREDIT_PER_IMAGE: usize = 8 << 20;
 
 /// Multiplying by this spreads numbers that are close over all 64 bits.
 const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
+
+/// How many lanes a job has. If MPI takes one thread at a time, more would only have to be polled.
+fn lanes_for(first_ranks: &[usize], takes_threads_at_once: bool) -> usize {
+    let images = first_ranks.windows(2).map(|node| node[1] - node[0]);
+    let wanted = match takes_threads_at_once {
+        true => images.sum::<usize>().min(MAX_LANES),
+        false => images.max().unwrap_or(1).div_ceil(IMAGES_PER_LANE),
+    };
+    wanted.next_power_of_two()
+}
 
 pub(super) struct LaneState {
     pub(super) lane: Lane,
@@ -61,8 +76,7 @@ impl Network {
         exposed: Arc<Exposed>,
         waiters: Arc<Waiters>,
     ) -> Self {
-        let most_lanes = if fabric.takes_threads_at_once() { MAX_LANES } else { 1 };
-        let (node, lanes) = (fabric.node(), first_ranks[fabric.nodes()].next_power_of_two().min(most_lanes));
+        let (node, lanes) = (fabric.node(), lanes_for(&first_ranks, fabric.takes_threads_at_once()));
         let credit = (CREDIT_PER_IMAGE / fabric.nodes()).clamp(4 << 10, 2 << 20);
         let open = |index| {
             let receives = (first_ranks[node]..first_ranks[node + 1]).any(|rank| rank % lanes == index);
@@ -172,5 +186,16 @@ impl Network {
     pub fn reject(&self, sender: usize, what: &str) {
         let message = format!("node {} got {what} from node {sender}", self.node);
         self.waiters.poison.record(Error::new(ErrorKind::Network, message));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::lanes_for;
+
+    #[test]
+    fn a_serialized_mpi_gets_only_the_lanes_that_tags_need() {
+        assert_eq!([3, 1024, 1025, 4096].map(|images| lanes_for(&[0, 1, 1 + images], false)), [1, 1, 2, 4]);
+        assert_eq!([1, 2, 4096].map(|images| lanes_for(&[0, 1, 1 + images], true)), [2, 4, 8]);
     }
 }

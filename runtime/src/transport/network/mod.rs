@@ -23,13 +23,13 @@ mod value;
 mod wire;
 
 pub(crate) use access::{ACCESS_BYTES, READER, ReplyTo, TO_READER, no_such_semaphore};
-pub(crate) use channel::{Network, Remote};
+pub(crate) use channel::{BULK_RECEIVES, Network, Remote};
 pub(crate) use delivery::{Spans, Traffic};
 pub(crate) use frame::{CopyHead, Head, MAX_PAYLOAD, SignalHead, UpdateHead};
 pub(crate) use lane::Bulk;
 pub(crate) use link::Link;
 pub(crate) use notice::{Census, Counts, Notice, Question, Rest, Testimony, Unread};
-pub(crate) use packs::{BULK_RECEIVES, CreditUse};
+pub(crate) use packs::CreditUse;
 pub(crate) use polling::Fresh;
 pub(crate) use value::{Spread, Value};
 pub(crate) use wire::Fabric;

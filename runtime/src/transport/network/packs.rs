@@ -3,16 +3,13 @@
 //! The first message to a node leaves at once. Those that follow gather in a pack, which leaves when
 //! it is full, when a thread that added to it waits, or when the helper comes round.
 
-use super::channel::{Network, Remote};
+use super::channel::{BULK_RECEIVES, Network, Remote};
 use super::frame::{Credit, MessageHead};
 use super::lane::{Bulk, Outgoing};
 use super::wire::MAX_TAG;
 use crate::base::envelope::{Class, Envelope, footprint};
 use crate::base::span::{Source, Target};
 use std::cell::Cell;
-
-/// How many long messages an image receives at once.
-pub(crate) const BULK_RECEIVES: usize = 16;
 
 thread_local! {
     /// A bit for each lane on which this thread has sent since it last flushed.

@@ -36,6 +36,9 @@ static WORLD: LazyLock<Mutex<()>> = LazyLock::new(Mutex::default);
 static IS_SERIALIZED: AtomicBool = AtomicBool::new(false);
 static TURN: LazyLock<Mutex<()>> = LazyLock::new(Mutex::default);
 
+/// Held by a job on such an MPI. A second could hold the turn in a collective that waits for the first.
+static ONLY_JOB: LazyLock<Mutex<()>> = LazyLock::new(Mutex::default);
+
 /// To be held during any call of MPI that a job's other threads could overlap.
 #[inline(always)]
 fn take_turn() -> Option<MutexGuard<'static, ()>> {
@@ -83,7 +86,7 @@ unsafe impl Sync for Channel {}
 /// The nodes of a job. Making, using and dropping it are collective.
 pub(crate) struct Fabric {
     channel: Channel,
-    _claim: Option<MutexGuard<'static, ()>>,
+    _claims: Vec<MutexGuard<'static, ()>>,
 }
 
 impl Fabric {
@@ -107,7 +110,7 @@ impl Fabric {
             unsafe { on_exit(finalize, std::ptr::without_provenance_mut(std::process::id() as usize)) };
         }
         let mut fabric = Self::over(&SimpleCommunicator::world())?;
-        fabric._claim = Some(claim);
+        fabric._claims.push(claim);
         match launched {
             Some(launched) if launched != fabric.nodes() => Err(startup(format!(
                 "the launcher started {launched} nodes, but MPI sees {}; use the launcher of {}",
@@ -130,7 +133,12 @@ impl Fabric {
                 "MPI runs at thread level {granted:?}, but Serialized or Multiple is needed"
             )));
         }
-        IS_SERIALIZED.store(granted == Threading::Serialized, SeqCst);
+        let mut claims = Vec::new();
+        if granted == Threading::Serialized {
+            let refusal = "another job of this process is using MPI, which runs at thread level Serialized";
+            claims.push(ONLY_JOB.try_lock().ok_or_else(|| startup(refusal.into()))?);
+            IS_SERIALIZED.store(true, SeqCst);
+        }
         if communicator.test_inter() {
             return Err(startup("a job cannot run on an inter-communicator".into()));
         }
@@ -138,7 +146,7 @@ impl Fabric {
         // SAFETY: both handles are valid. Copies of `own` inherit the handler.
         unsafe { ffi::MPI_Comm_set_errhandler(own.as_raw(), ffi::RSMPI_ERRORS_ARE_FATAL) };
         OPEN_FABRICS.fetch_add(1, SeqCst);
-        Ok(Self { channel: Channel(own), _claim: None })
+        Ok(Self { channel: Channel(own), _claims: claims })
     }
 
     fn communicator(&self) -> &SimpleCommunicator {
@@ -358,7 +366,7 @@ impl Transfer {
 
     fn test(&mut self, status: *mut ffi::MPI_Status) -> bool {
         let mut finished = 0;
-        // SAFETY: the request is ours. Once finished it is null, which tests as finished.
+        // SAFETY: the request is ours. Once finished it is null or inactive, and either tests as finished.
         check(unsafe { ffi::MPI_Test(&raw mut self.0, &raw mut finished, status) });
         finished != 0
     }
