@@ -33,18 +33,26 @@ impl Panic {
 
     /// Whether rayon was the first to catch it.
     pub fn is_in_task(&self) -> bool {
-        let mut has_passed_catch = false;
-        for function in self.stack.functions() {
-            if function.starts_with("rayon") {
-                return true;
-            } else if function.starts_with("std::panic::catch_unwind") {
-                has_passed_catch = true;
-            } else if has_passed_catch || function.contains("::as_image") {
-                break;
-            }
-        }
-        false
+        rayon_catches_first(&self.stack.functions())
     }
+}
+
+/// Given a stack's functions, innermost first.
+fn rayon_catches_first(functions: &[impl AsRef<str>]) -> bool {
+    let mut has_passed_catch = false;
+    for function in functions.iter().map(AsRef::as_ref) {
+        // Debug information that has only line tables gives no paths.
+        let path = function.split('<').next().unwrap_or_default();
+        match path.trim_end_matches(':').rsplit(':').next() {
+            _ if path.starts_with("rayon") => return true,
+            Some("halt_unwinding") => return true,
+            Some("catch_unwind") => has_passed_catch = true,
+            Some("as_image") => break,
+            _ if has_passed_catch => break,
+            _ => {}
+        }
+    }
+    false
 }
 
 /// The calls that a thread was in. Rayon holds a task's panic until the task's siblings end, and has no
@@ -176,4 +184,27 @@ pub(crate) fn unwinding_cause() -> Error {
         None => "a thread that acts for an image panicked".to_owned(),
     };
     Error::new(ErrorKind::Panic, text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::rayon_catches_first;
+
+    #[test]
+    fn the_first_catch_is_found_with_and_without_paths() {
+        let worker = "rayon_core::registry::WorkerThread::wait_until_cold";
+        for [catch, halt, image] in [
+            ["std::panic::catch_unwind", "rayon_core::unwind::halt_unwinding", "parweave::Crew::as_image"],
+            [
+                "std::panic::catch_unwind::<a::F>",
+                "rayon_core::unwind::halt_unwinding::<a::F>",
+                "as_image::<a::F>",
+            ],
+            ["catch_unwind<a::F, ()>", "halt_unwinding<a::F, ()>", "as_image<a::F>"],
+        ] {
+            assert!(rayon_catches_first(&["{closure#0}", catch, catch, halt, "body", image, worker]));
+            assert!(!rayon_catches_first(&["{closure#0}", catch, catch, "task", catch, halt, image, worker]));
+            assert!(!rayon_catches_first(&["body", image, worker]));
+        }
+    }
 }
