@@ -1,7 +1,7 @@
 //! Running a collective call on the caller's thread. The shortest ones skip the futures.
 
 use crate::api::team::Team;
-use crate::base::call::OperatorName;
+use crate::base::call::{Kind, OperatorName};
 use crate::base::span::Combine;
 use crate::engine::Actor;
 use crate::engine::collective::{Alone, Method, Operation, Posted, posts};
@@ -71,18 +71,28 @@ impl Operation<'_> {
 
     #[inline(never)]
     fn block_across_nodes(&self, actor: &Actor, member: &mut Member, operator: Option<&dyn Combine>) {
-        if member.view.roster.is_interleaved || !Alone::suits(self, &member.view, operator.is_some()) {
+        let (kind, view) = (self.call.shape.kind, &member.view);
+        let moves = operator.is_none() && !kind.is_barrier() && kind != Kind::Broadcast;
+        let is_alone = match moves {
+            true => self.blocks(view).delivers_alone(),
+            false => !view.roster.is_interleaved && Alone::suits(self, view, operator.is_some()),
+        };
+        if !is_alone {
             return self.block_on_future(actor, member, operator);
         }
         member.begin(&self.call, self.inexact);
         actor.note_method(&self.call, Method::Network.name());
         let tripwire = actor.waiters().tripwire();
-        let mut call = Alone::new(self, &member.view, &mut member.scratch, operator);
-        actor.wait(
-            &self.call,
-            #[inline(always)]
-            || call.advance(),
-        );
+        if moves {
+            self.blocks(&member.view).deliver_alone(|attempt| actor.wait(&self.call, attempt));
+        } else {
+            let mut call = Alone::new(self, &member.view, &mut member.scratch, operator);
+            actor.wait(
+                &self.call,
+                #[inline(always)]
+                || call.advance(),
+            );
+        }
         tripwire.disarm();
     }
 

@@ -15,6 +15,7 @@ pub(super) struct Crossing<'a, S, T> {
 }
 
 /// Each block that goes from one group to another, as the seats of its sender and its receiver.
+#[inline(always)]
 pub(super) fn pairs(
     view: &View,
     pattern: Pattern,
@@ -30,17 +31,19 @@ pub(super) fn pairs(
 impl<'a, S: Fn(usize, usize) -> Source<'a>, T: Fn(usize, usize) -> Target<'a>> Traffic
     for Crossing<'a, S, T>
 {
+    #[inline(always)]
     fn outgoing(&self, to: usize) -> Spans<'_, false> {
-        let ranks = self.view.roster.ranks(to);
+        let (ranks, mut spans) = (self.view.roster.ranks(to), Spans::new());
         pairs(self.view, self.pattern, self.view.group, to)
-            .map(|(sender, receiver)| (self.source)(sender, ranks[receiver]))
-            .collect()
+            .for_each(|(sender, receiver)| spans.push((self.source)(sender, ranks[receiver])));
+        spans
     }
 
+    #[inline(always)]
     fn incoming(&self, from: usize) -> Spans<'_, true> {
-        let ranks = self.view.roster.ranks(from);
+        let (ranks, mut spans) = (self.view.roster.ranks(from), Spans::new());
         pairs(self.view, self.pattern, from, self.view.group)
-            .map(|(sender, receiver)| (self.target)(receiver, ranks[sender]))
-            .collect()
+            .for_each(|(sender, receiver)| spans.push((self.target)(receiver, ranks[sender])));
+        spans
     }
 }

@@ -8,22 +8,54 @@ use super::crossing::Crossing;
 use super::methods::posts_move;
 use super::posted::Posted;
 use crate::base::span::{Combine, Source, Target};
-use crate::base::thresholds::POSTED_BYTES;
+use crate::transport::network::{Delivery, Link, MAX_PAYLOAD, Traffic};
 use crate::transport::node::{Lender, Purpose, Seat};
 use std::future::poll_fn;
+use std::task::Poll;
 
 impl Blocks<'_> {
     /// Every move but broadcast.
     pub async fn move_across_nodes(&self, seat: &mut Seat) {
-        if seat.members() == 1 && self.len <= POSTED_BYTES && !self.source.overlaps(self.target) {
-            // A group of one needs no board.
+        if self.crosses_alone() {
             self.cross(|_, to| self.block_for(self.source, to), |_| self.target).await;
-            return self.own_block().into_iter().for_each(|(source, target)| target.copy_from(source));
+            return self.copy_own_block();
         }
         match posts_move(self.view, self.len * self.view.size) {
             true => self.post_across(seat).await,
             false => self.move_by_lending(seat).await,
         }
+    }
+
+    /// Whether this is a group of one, which needs no board, and its own block is too short to delay the others.
+    #[inline(always)]
+    fn crosses_alone(&self) -> bool {
+        self.view.neighbours().len() == 1 && self.len <= MAX_PAYLOAD && !self.source.overlaps(self.target)
+    }
+
+    /// Whether [`Self::deliver_alone`] can carry out this move.
+    #[inline(always)]
+    pub fn delivers_alone(&self) -> bool {
+        self.crosses_alone() && !self.view.link().routes(self.most_bytes())
+    }
+
+    /// The same steps as [`Self::move_across_nodes`], for a caller that will `wait` in place.
+    #[inline(always)]
+    pub fn deliver_alone(&self, wait: impl FnOnce(&mut dyn FnMut() -> Poll<()>)) {
+        let crossing = self.crossing(|_, to| self.block_for(self.source, to), |_| self.target);
+        let (mut delivery, mut has_copied) = (Delivery::of_all(self.link(), &crossing), false);
+        wait(&mut || {
+            let progress = delivery.advance();
+            // While the messages fly.
+            if !std::mem::replace(&mut has_copied, true) {
+                self.copy_own_block();
+            }
+            progress
+        });
+    }
+
+    #[inline(always)]
+    fn copy_own_block(&self) {
+        self.own_block().into_iter().for_each(|(source, target)| target.copy_from(source));
     }
 
     /// The leader answers with an image of the group's targets, in which it fills the remote blocks.
@@ -82,8 +114,7 @@ impl Blocks<'_> {
                 lender.wake_members();
             }
             // The root of a gather has nothing to send, and would only wait.
-            let copy_own =
-                || blocks.own_block().into_iter().for_each(|(source, target)| target.copy_from(source));
+            let copy_own = || blocks.copy_own_block();
             pushes.then(copy_own);
             if networked && lender.elect().await {
                 Box::pin(blocks.cross_lent(lender)).await;
@@ -138,14 +169,30 @@ impl Blocks<'_> {
         source: impl Fn(usize, usize) -> Source<'a>,
         target: impl Fn(usize) -> Target<'a>,
     ) {
-        let Self { view, pattern, len, .. } = *self;
-        let crossing =
-            Crossing { view, pattern, source, target: |seat, from| self.block_from(target(seat), from) };
-        let blocks = |split| if split { view.roster.widest } else { 1 };
-        let most_bytes = len * blocks(pattern.split_source) * blocks(pattern.split_target);
-        view.link()
-            .rooted(pattern.root().is_some(), most_bytes)
-            .deliver(&crossing, pattern.is_copied(), most_bytes)
+        self.link()
+            .deliver(&self.crossing(source, target), self.pattern.is_copied(), self.most_bytes())
             .await;
+    }
+
+    #[inline(always)]
+    fn crossing<'a>(
+        &'a self,
+        source: impl Fn(usize, usize) -> Source<'a>,
+        target: impl Fn(usize) -> Target<'a>,
+    ) -> impl Traffic {
+        let Self { view, pattern, .. } = *self;
+        Crossing { view, pattern, source, target: move |seat, from| self.block_from(target(seat), from) }
+    }
+
+    #[inline(always)]
+    fn link(&self) -> Link<'_> {
+        self.view.link().rooted(self.pattern.root().is_some(), self.most_bytes())
+    }
+
+    /// The most that two groups trade.
+    #[inline(always)]
+    fn most_bytes(&self) -> usize {
+        let blocks = |split| if split { self.view.roster.widest } else { 1 };
+        self.len * blocks(self.pattern.split_source) * blocks(self.pattern.split_target)
     }
 }

@@ -1,16 +1,15 @@
 //! Scatter, gather and exchange between groups: each pair has its own bytes.
 
-use super::frame::take;
-use super::link::Link;
-use crate::base::span::{Source, Span, total_len, unpack};
+use super::lane::Bulk;
+use super::link::{Link, Reading};
+use crate::base::span::{Span, total_len, unpack};
 use crate::base::thresholds::ROUTED_BYTES;
-use bytemuck::{Pod, Zeroable};
 use smallvec::SmallVec;
+use std::future::poll_fn;
+use std::task::{Poll, ready};
 
 /// Groups that one group sends to at a time.
 const WINDOW: usize = 32;
-/// The destination of a parcel that is copied to every group.
-const EVERYONE: u32 = u32::MAX;
 
 pub(crate) type Spans<'a, const WRITABLE: bool> = SmallVec<[Span<'a, WRITABLE>; 4]>;
 
@@ -20,32 +19,19 @@ pub(crate) trait Traffic {
     fn incoming(&self, from: usize) -> Spans<'_, true>;
 }
 
-/// Comes before bytes that are routed.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Label {
-    from: u32,
-    to: u32,
-    len: u64,
-}
-
-/// Takes a parcel's label and bytes off the front of `parcels`.
-fn take_parcel<'a>(parcels: &mut &'a [u8]) -> Option<(Label, &'a [u8])> {
-    let label: Label = take(parcels)?;
-    Some((label, parcels.split_off(..usize::try_from(label.len).ok()?)?))
-}
-
-fn put_parcel(parcels: &mut Vec<u8>, label: Label, bytes: &[u8]) {
-    parcels.extend_from_slice(bytemuck::bytes_of(&label));
-    parcels.extend_from_slice(bytes);
-}
-
 impl Link<'_> {
+    /// Whether traffic is routed, if no two groups trade more than `most_bytes`.
+    #[inline(always)]
+    pub fn routes(&self, most_bytes: usize) -> bool {
+        self.nodes.len() > 3 && most_bytes <= ROUTED_BYTES
+    }
+
     /// If it `is_copied`, each group sends the same bytes to all. No two trade more than `most_bytes`.
     /// All groups give the same for both.
     pub async fn deliver(&self, traffic: &dyn Traffic, is_copied: bool, most_bytes: usize) {
-        if self.nodes.len() <= 3 || most_bytes > ROUTED_BYTES {
-            return self.send_directly(traffic).await;
+        if !self.routes(most_bytes) {
+            let mut delivery = Delivery::of_all(*self, traffic);
+            return poll_fn(|_| delivery.advance()).await;
         }
         let leave =
             |to, parcel: &mut Vec<u8>| traffic.outgoing(to).iter().for_each(|span| span.append_to(parcel));
@@ -56,111 +42,100 @@ impl Link<'_> {
         Self { is_lean: false, ..*self }.route(is_copied, leave, land).await;
     }
 
-    async fn send_directly(&self, traffic: &dyn Traffic) {
-        let partners = self.doubling().partners(self.group);
-        let mut bulks = Vec::new();
-        for to in partners.clone() {
-            bulks.extend(self.send(to, &traffic.outgoing(to)).await);
+    /// Moves only the traffic above `most_skipped` bytes. Groups without any take no part, and so compare no calls.
+    pub async fn deliver_long(&self, traffic: &dyn Traffic, most_skipped: usize) {
+        let mut delivery =
+            Delivery { first: 1, meets_partners: false, most_skipped, ..Delivery::of_all(*self, traffic) };
+        poll_fn(|_| delivery.advance()).await;
+    }
+}
+
+/// Sends each group its bytes directly, a window of groups at a time. Polled by hand, as a `Spread` is.
+pub(crate) struct Delivery<'a, T: ?Sized> {
+    link: Link<'a>,
+    traffic: &'a T,
+    /// Whether the first window is the partners in recursive doubling, who trade even empty messages.
+    meets_partners: bool,
+    /// With other groups, traffic of up to this many bytes is left out.
+    most_skipped: usize,
+    /// How far off the first group of the window is, or 0 for the partners.
+    first: usize,
+    /// How many groups of the window have been sent to, and how many read.
+    sent: usize,
+    read: usize,
+    /// Where the message that is awaited goes.
+    landing: Option<(Spans<'a, true>, Reading)>,
+    bulks: Vec<Bulk<'a>>,
+}
+
+impl<'a, T: Traffic + ?Sized> Delivery<'a, T> {
+    #[inline(always)]
+    pub fn of_all(link: Link<'a>, traffic: &'a T) -> Self {
+        Self {
+            link,
+            traffic,
+            meets_partners: true,
+            most_skipped: 0,
+            first: 0,
+            sent: 0,
+            read: 0,
+            landing: None,
+            bulks: Vec::new(),
         }
-        for from in partners.clone() {
-            bulks.extend(self.receive(from, &traffic.incoming(from)).await);
-        }
-        self.finish(bulks).await;
-        self.deliver_some(traffic, |group, len| len != 0 && !partners.clone().any(|near| near == group))
-            .await;
     }
 
-    /// Moves the traffic that is `wanted`, given the other group and the length. Both ends must agree on that.
-    ///
-    /// Groups without any take no part, and so compare no calls.
-    pub async fn deliver_some(&self, traffic: &dyn Traffic, wanted: impl Fn(usize, usize) -> bool) {
-        let (groups, mut bulks) = (self.nodes.len(), Vec::new());
+    #[inline(always)]
+    pub fn advance(&mut self) -> Poll<()> {
+        while self.first < self.link.nodes.len() {
+            while let Some(to) = self.group_at(self.sent, true) {
+                if !self.has_met(to) {
+                    let spans = self.traffic.outgoing(to);
+                    if self.first == 0 || total_len(&spans) > self.most_skipped {
+                        self.bulks.extend(ready!(self.link.try_send(to, &spans)));
+                    }
+                }
+                self.sent += 1;
+            }
+            while let Some(from) = self.group_at(self.read, false) {
+                if !self.has_met(from) {
+                    let (spans, reading) =
+                        self.landing.get_or_insert_with(|| (self.traffic.incoming(from), Reading::default()));
+                    if self.first == 0 || total_len(spans) > self.most_skipped {
+                        self.bulks.extend(ready!(self.link.try_receive(from, spans, reading)));
+                    }
+                    self.landing = None;
+                }
+                self.read += 1;
+            }
+            while let Some(bulk) = self.bulks.last() {
+                ready!(self.link.try_finish(bulk));
+                self.bulks.pop();
+            }
+            (self.first, self.sent, self.read) =
+                (if self.first == 0 { 1 } else { self.first + WINDOW }, 0, 0);
+        }
+        Poll::Ready(())
+    }
+
+    /// The group at a place in the window, for sending or for reading.
+    #[inline(always)]
+    fn group_at(&self, place: usize, sends: bool) -> Option<usize> {
+        let (me, groups, distance) = (self.link.group, self.link.nodes.len(), self.first + place);
+        if self.first == 0 {
+            return self.link.doubling().partner(me, place);
+        }
         // Everyone starts at a different group, so that none is swamped.
-        for first in (1..groups).step_by(WINDOW) {
-            let distances = first..groups.min(first + WINDOW);
-            for to in distances.clone().map(|distance| (self.group + distance) % groups) {
-                let spans = traffic.outgoing(to);
-                if wanted(to, total_len(&spans)) {
-                    bulks.extend(self.send(to, &spans).await);
-                }
-            }
-            for from in distances.map(|distance| (self.group + groups - distance) % groups) {
-                let spans = traffic.incoming(from);
-                if wanted(from, total_len(&spans)) {
-                    bulks.extend(self.receive(from, &spans).await);
-                }
-            }
-            self.finish(bulks.drain(..)).await;
-        }
+        (place < WINDOW && distance < groups).then(|| {
+            let unwrapped = if sends { me + distance } else { me + groups - distance };
+            unwrapped.checked_sub(groups).unwrap_or(unwrapped)
+        })
     }
 
-    /// Passes parcels from partner to partner, each round nearer their group.
-    ///
-    /// `leave` appends the parcel for a group. `land` takes each that is not empty, and gives `None` if it
-    /// is malformed.
-    pub async fn route(
-        &self,
-        is_copied: bool,
-        leave: impl Fn(usize, &mut Vec<u8>),
-        mut land: impl FnMut(usize, &[u8]) -> Option<()>,
-    ) {
-        let (doubling, me) = (self.doubling(), self.group);
-        let (mut held, mut parcel) = (Vec::new(), Vec::new());
-        let others = (0..self.nodes.len()).filter(|&group| group != me);
-        for to in others.take(if is_copied { 1 } else { usize::MAX }) {
-            parcel.clear();
-            leave(to, &mut parcel);
-            let to = if is_copied { EVERYONE } else { to as u32 };
-            if !parcel.is_empty() {
-                put_parcel(&mut held, Label { from: me as u32, to, len: parcel.len() as u64 }, &parcel);
-            }
-        }
-
-        if let Some(proxy) = doubling.proxy_of(me) {
-            self.pass_on(proxy, &mut held, |_| true, false).await;
-            held = self.receive_any(proxy).await;
-        } else {
-            if let Some(extra) = doubling.extra_of(me) {
-                held.extend(self.receive_any(extra).await);
-            }
-            for bit in 0..doubling.rounds {
-                let other = doubling.group_at(doubling.position(me) ^ 1 << bit);
-                let crosses = |to| (doubling.position(to) ^ doubling.position(me)) >> bit & 1 == 1;
-                self.pass_on(other, &mut held, crosses, true).await;
-            }
-            if let Some(extra) = doubling.extra_of(me) {
-                self.pass_on(extra, &mut held, |to| to == extra, false).await;
-            }
-        }
-
-        let mut parcels = &held[..];
-        while let Some((label, bytes)) = take_parcel(&mut parcels) {
-            let from = label.from as usize;
-            if from != me && (from >= self.nodes.len() || land(from, bytes).is_none()) {
-                return self.reject(from % self.nodes.len()).await;
-            }
-        }
-    }
-
-    /// Sends a partner the parcels that `leave`, and with `trade`, takes in its parcels.
-    async fn pass_on(&self, partner: usize, held: &mut Vec<u8>, leave: impl Fn(usize) -> bool, trade: bool) {
-        let (mut leaving, mut staying) = (Vec::new(), Vec::new());
-        let mut parcels = &held[..];
-        while !parcels.is_empty() {
-            let Some((label, bytes)) = take_parcel(&mut parcels) else { return self.reject(partner).await };
-            let leaves = label.to == EVERYONE || leave(label.to as usize);
-            if leaves {
-                put_parcel(&mut leaving, label, bytes);
-            }
-            if label.to == EVERYONE || !leaves {
-                put_parcel(&mut staying, label, bytes);
-            }
-        }
-        let sending = self.send(partner, &[Source::of(&leaving)]).await;
-        if trade {
-            staying.extend(self.receive_any(partner).await);
-        }
-        self.finish(sending).await;
-        *held = staying;
+    /// Whether an earlier window had this group.
+    #[inline(always)]
+    fn has_met(&self, group: usize) -> bool {
+        self.meets_partners
+            && self.first != 0
+            && self.link.doubling().partners(self.link.group).any(|near| near == group)
     }
 }

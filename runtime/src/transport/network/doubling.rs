@@ -39,11 +39,20 @@ impl Doubling {
     }
 
     /// The groups that `group` trades with, in order.
-    pub fn partners(self, group: usize) -> impl Iterator<Item = usize> + Clone {
-        let proxy = self.proxy_of(group);
-        let rounds = if proxy.is_some() { 0 } else { self.rounds };
-        let across = (0..rounds).map(move |bit| self.group_at(self.position(group) ^ 1 << bit));
-        proxy.into_iter().chain(self.extra_of(group)).chain(across)
+    #[inline(always)]
+    pub fn partners(self, group: usize) -> impl Iterator<Item = usize> {
+        (0..).map_while(move |place| self.partner(group, place))
+    }
+
+    /// The one at a place among those.
+    #[inline(always)]
+    pub fn partner(self, group: usize, place: usize) -> Option<usize> {
+        let bit = match (self.proxy_of(group), self.extra_of(group)) {
+            (Some(proxy), _) => return (place == 0).then_some(proxy),
+            (_, Some(extra)) if place == 0 => return Some(extra),
+            (_, extra) => place - usize::from(extra.is_some()),
+        };
+        (bit < self.rounds as usize).then(|| self.group_at(self.position(group) ^ 1 << bit))
     }
 }
 

@@ -18,13 +18,14 @@ mod notice;
 mod order;
 mod packs;
 mod polling;
+mod routing;
 mod scan;
 mod value;
 mod wire;
 
 pub(crate) use access::{ACCESS_BYTES, READER, ReplyTo, TO_READER, no_such_semaphore};
 pub(crate) use channel::{BULK_RECEIVES, Network, Remote};
-pub(crate) use delivery::{Spans, Traffic};
+pub(crate) use delivery::{Delivery, Spans, Traffic};
 pub(crate) use frame::{CopyHead, Head, MAX_PAYLOAD, SignalHead, UpdateHead};
 pub(crate) use lane::Bulk;
 pub(crate) use link::Link;

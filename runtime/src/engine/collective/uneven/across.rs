@@ -129,8 +129,9 @@ impl UnevenMove<'_> {
                 let loans = lender.visit().await;
                 let source = |sender, to| loans.source(sender, self.index_for(to));
                 let target = |receiver, from| loans.target(receiver, self.index_from(from));
-                let is_long = |_, len| len > self.most_bundled();
-                view.link().deliver_some(&Crossing { view, pattern, source, target }, is_long).await;
+                view.link()
+                    .deliver_long(&Crossing { view, pattern, source, target }, self.most_bundled())
+                    .await;
             }
             // The pieces of a collect have crossed once, to the first member.
             if pattern.is_copied() && lender.members() > 1 {
