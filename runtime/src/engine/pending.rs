@@ -190,10 +190,24 @@ impl Pending {
         likely_len: usize,
         then: impl FnOnce(Collector<'_>) -> R,
     ) -> Poll<R> {
+        self.attempt(actor, likely_len, true, then)
+    }
+
+    /// As [`Self::try_finish`]. Only if it `listens` does it poll the network.
+    #[inline(always)]
+    fn attempt<R>(
+        &self,
+        actor: &Actor,
+        likely_len: usize,
+        listens: bool,
+        then: impl FnOnce(Collector<'_>) -> R,
+    ) -> Poll<R> {
         let (mailbox, key) = (actor.mailbox(), self.key);
         let is_unchanged = || mailbox.private.changes.load(Relaxed) == self.seen.get();
         if is_unchanged() {
-            actor.listen();
+            if listens {
+                actor.listen();
+            }
             if is_unchanged() && !mailbox.needs_driving(true, likely_len) {
                 return Poll::Pending;
             }
@@ -222,10 +236,13 @@ impl Pending {
     pub fn finish(&self, actor: &Actor, likely_len: usize) -> Outcome {
         let revocable = Revocable(actor);
         let collect = |mut collector: Collector<'_>| collector.collect(self).expect("it has finished");
+        // Images that share a core first let one another run. A poll of TCP is a system call, and the
+        // first is mostly in vain.
+        let mut listens = !actor.waiters().crowded;
         let outcome = actor.wait(
             &self.describe(actor),
             #[inline(always)]
-            || self.try_finish(actor, likely_len, collect),
+            || self.attempt(actor, likely_len, std::mem::replace(&mut listens, true), collect),
         );
         revocable.disarm();
         outcome

@@ -38,7 +38,7 @@ impl Blocks<'_> {
         self.crosses_alone() && !self.view.link().routes(self.most_bytes())
     }
 
-    /// The same steps as [`Self::move_across_nodes`], for a caller that will `wait` in place.
+    /// As [`Self::move_across_nodes`], for a caller that will `wait` in place.
     #[inline(always)]
     pub fn deliver_alone(&self, wait: impl FnOnce(&mut dyn FnMut() -> Poll<()>)) {
         let crossing = self.crossing(|_, to| self.block_for(self.source, to), |_| self.target);

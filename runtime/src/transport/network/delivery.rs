@@ -42,7 +42,9 @@ impl Link<'_> {
         Self { is_lean: false, ..*self }.route(is_copied, leave, land).await;
     }
 
-    /// Moves only the traffic above `most_skipped` bytes. Groups without any take no part, and so compare no calls.
+    /// Moves only the traffic above `most_skipped` bytes, for which all groups give the same.
+    ///
+    /// Groups without any take no part, and so compare no calls.
     pub async fn deliver_long(&self, traffic: &dyn Traffic, most_skipped: usize) {
         let mut delivery =
             Delivery { first: 1, meets_partners: false, most_skipped, ..Delivery::of_all(*self, traffic) };
@@ -54,7 +56,8 @@ impl Link<'_> {
 pub(crate) struct Delivery<'a, T: ?Sized> {
     link: Link<'a>,
     traffic: &'a T,
-    /// Whether the first window is the partners in recursive doubling, who trade even empty messages.
+    /// Whether the first window is the partners in recursive doubling, who trade even empty messages
+    /// unless the link is lean.
     meets_partners: bool,
     /// With other groups, traffic of up to this many bytes is left out.
     most_skipped: usize,

@@ -1,10 +1,11 @@
 //! Counts the messages and rounds of the real schedules on many simulated nodes.
 
 use super::channel::Network;
+use super::delivery::{Spans, Traffic};
 use super::link::Link;
 use super::value::{Spread, Value};
 use super::wire::Fabric;
-use crate::base::span::Target;
+use crate::base::span::{Source, Target};
 use crate::base::wait::{Poison, Waiters};
 use crate::engine::collective::{Erased, Sum};
 use crate::transport::node::{Exposed, Inbox};
@@ -70,5 +71,51 @@ fn messages_and_rounds_grow_with_the_logarithm_of_the_nodes() {
             assert_eq!(messages, u64::from(least + extras));
             assert!((least..=least + 2 * extras).contains(&rounds));
         }
+    }
+}
+
+/// Two words from each group to each other, or one if their numbers add up to an odd one.
+struct Pairs<'a> {
+    me: usize,
+    source: Source<'a>,
+    target: Target<'a>,
+}
+
+fn words_between(one: usize, other: usize) -> usize {
+    2 - (one + other) % 2
+}
+
+impl Traffic for Pairs<'_> {
+    fn outgoing(&self, to: usize) -> Spans<'_, false> {
+        Spans::from_iter([self.source.block(to, 16).slice(0..8 * words_between(self.me, to))])
+    }
+
+    fn incoming(&self, from: usize) -> Spans<'_, true> {
+        Spans::from_iter([self.target.block(from, 16).slice(0..8 * words_between(self.me, from))])
+    }
+}
+
+#[test]
+fn a_direct_delivery_reaches_each_group_once_in_any_number_of_windows() {
+    for (nodes, skips_short) in
+        [2, 3, 33, 34, 66, 100].into_iter().flat_map(|nodes| [(nodes, false), (nodes, true)])
+    {
+        let (messages, _) = count(nodes, async |link| {
+            let me = link.group;
+            let (sent, mut got) =
+                (Vec::from_iter((0..nodes).map(|to| [me + 1, to + 1])), vec![[0; 2]; nodes]);
+            let pairs = Pairs { me, source: Source::of(&sent), target: Target::of_mut(&mut got) };
+            match skips_short {
+                true => link.deliver_long(&pairs, 8).await,
+                false => link.deliver(&pairs, false, usize::MAX).await,
+            }
+            let expected = |from| match words_between(me, from) {
+                _ if from == me => [0; 2],
+                2 => [from + 1, me + 1],
+                _ => [if skips_short { 0 } else { from + 1 }, 0],
+            };
+            assert_eq!(got, Vec::from_iter((0..nodes).map(expected)));
+        });
+        assert_eq!(messages as usize, if skips_short { (nodes - 1) / 2 } else { nodes - 1 });
     }
 }
