@@ -169,6 +169,19 @@ fn a_panic_that_is_caught_does_not_make_a_long_wait_fatal() {
 }
 
 #[test]
+fn nor_does_one_that_another_worker_raised() {
+    succeeds(&["1x2 cores-per-image=2"], |image| {
+        if image.rank() == 0 {
+            sleep(Duration::from_millis(2000));
+        } else {
+            let on_the_other = |worker: rayon::BroadcastContext<'_>| assert!(worker.index() == 0, "handled");
+            assert!(catch_unwind(|| rayon::broadcast(on_the_other)).is_err());
+        }
+        image.world().barrier();
+    });
+}
+
+#[test]
 fn block_until_sees_what_any_thread_or_the_clock_brings_about() {
     static IS_SET: [AtomicBool; 2] = [const { AtomicBool::new(false) }; 2];
     succeeds(&["1x2", "2x1"], |image| {

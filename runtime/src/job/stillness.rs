@@ -21,8 +21,8 @@ const CPU_NOISE_PARTS: u32 = 1000;
 const SHORTEST_REST: Duration = Duration::from_millis(100);
 /// How long a task must have waited, beside a sibling that has panicked, for that to end the job.
 const SIBLING_WAIT: Duration = Duration::from_secs(1);
-/// A sibling on another thread falls asleep within this time. A later sleeper may follow a catch.
-const SIBLING_LAG: Duration = Duration::from_millis(50);
+/// A sibling on another thread begins to wait within this time. A later wait may follow a catch.
+const SIBLING_LAG: Duration = Duration::from_millis(250);
 
 /// MPI's own threads, which outlive a job. They wait in system calls, but wake no image.
 static THREADS_OF_MPI: LazyLock<Mutex<Vec<Pid>>> = LazyLock::new(Mutex::default);
@@ -186,11 +186,13 @@ impl<'a> Stillness<'a> {
         let held = |(image, crew): (usize, &Arc<Crew>)| {
             let panic = crew.last_panic().filter(|panic| panic.at.elapsed() >= SIBLING_WAIT)?;
             let is_sibling = |sleeper: &Sleeper| {
-                let is_beside = sleeper.thread != panic.thread && sleeper.since < panic.at + SIBLING_LAG;
+                let is_beside = sleeper.thread != panic.thread
+                    && sleeper.began < panic.at + SIBLING_LAG
+                    && (sleeper.began < panic.at || sleeper.stack.as_ref().is_some_and(Stack::is_in_task));
                 is_beside || sleeper.stack.as_ref().is_some_and(Stack::is_above_panic)
             };
             let mut waiters = self.sleepers().0.into_iter().filter(|sleeper| {
-                sleeper.image == image && sleeper.is_in_crew && sleeper.since.elapsed() >= SIBLING_WAIT
+                sleeper.image == image && sleeper.is_in_crew && sleeper.began.elapsed() >= SIBLING_WAIT
             });
             (waiters.any(|sleeper| is_sibling(&sleeper)) && panic.is_in_task()).then_some(panic.text)
         };

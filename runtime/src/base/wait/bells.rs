@@ -66,6 +66,9 @@ pub(crate) struct Sleeper {
     pub awaits: Awaits,
     /// Whether the wait holds up an error that the thread is to return.
     pub carries_error: bool,
+    /// When its wait began. Beside other work, the yields before a first sleep can take seconds.
+    pub began: Instant,
+    /// When it fell asleep.
     pub since: Instant,
     /// Only if its pool had had a panic.
     pub stack: Option<Stack>,
@@ -159,8 +162,8 @@ pub(super) struct Nap<'a> {
 impl Nap<'_> {
     /// Sleeps until the bell has rung since it was armed, or it is time to look for news that rings
     /// none. Returns whether the bell has rung. If not, the nap goes on.
-    pub fn sleep(&mut self, what: &dyn Display, awaits: Awaits) -> bool {
-        let since = self.since.unwrap_or_else(|| self.begin(what, awaits));
+    pub fn sleep(&mut self, what: &dyn Display, awaits: Awaits, began: Instant) -> bool {
+        let since = self.since.unwrap_or_else(|| self.begin(what, awaits, began));
         let bell = &self.bells.bells[self.image];
         let has_rung = || bell.word.load(Acquire) != self.armed;
         if awaits != Awaits::Bell {
@@ -173,7 +176,7 @@ impl Nap<'_> {
         true
     }
 
-    fn begin(&mut self, what: &dyn Display, awaits: Awaits) -> Instant {
+    fn begin(&mut self, what: &dyn Display, awaits: Awaits, began: Instant) -> Instant {
         let (crew, since) = (Crew::current(), *self.since.insert(Instant::now()));
         let sleeper = Sleeper {
             image: self.image,
@@ -183,6 +186,7 @@ impl Nap<'_> {
             what: what.to_string(),
             awaits,
             carries_error: carries_error(),
+            began,
             since,
             stack: crew.and_then(|crew| crew.stack_after_panic()),
         };

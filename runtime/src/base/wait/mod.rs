@@ -16,7 +16,7 @@ use std::cell::Cell;
 use std::fmt::Display;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::Poll;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// Attempts before the first yield, when each image has a core: about 10 µs.
 const SPINS: u32 = 500;
@@ -48,6 +48,12 @@ pub(crate) enum Effort {
     Assist,
     /// Also wait for locks: the caller sleeps next, so nothing may be skipped.
     Thorough,
+}
+
+/// A wait, from the end of its spinning.
+struct Rest<'a> {
+    began: Option<Instant>,
+    nap: Option<bells::Nap<'a>>,
 }
 
 /// What all waiting threads of a node share.
@@ -111,7 +117,7 @@ impl Waiters {
         progress: impl Fn(Effort),
     ) -> T {
         let mut failures = 0;
-        let mut nap = None;
+        let mut rest = Rest { began: None, nap: None };
         loop {
             if let Poll::Ready(value) = attempt() {
                 return value;
@@ -125,7 +131,7 @@ impl Waiters {
                     std::hint::spin_loop();
                 }
             } else {
-                progress(self.back_off(awaits, image, what, &mut failures, &mut nap));
+                progress(self.back_off(awaits, image, what, &mut failures, &mut rest));
             }
             pause.into_iter().for_each(stopwatch::end_pause);
         }
@@ -138,11 +144,12 @@ impl Waiters {
         image: usize,
         what: &dyn Display,
         failures: &mut u32,
-        nap: &mut Option<bells::Nap<'a>>,
+        Rest { began, nap }: &mut Rest<'a>,
     ) -> Effort {
         *failures = (*failures).max(self.spins + 1);
         if *failures == self.spins + 1 {
             yielding::begin_wait();
+            began.get_or_insert_with(Instant::now);
         }
         let yields = *failures - self.spins;
         if yields <= self.yields && nap.is_none() && !yielding::abstains() {
@@ -156,7 +163,7 @@ impl Waiters {
             *nap = Some(self.bells.prepare(image));
             return Effort::Thorough;
         };
-        if !open.sleep(what, awaits) {
+        if !open.sleep(what, awaits, began.expect("a wait yields before it sleeps")) {
             return Effort::Glance;
         }
         (*nap, *failures) = (None, 0);

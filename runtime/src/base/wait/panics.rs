@@ -73,6 +73,13 @@ impl Stack {
             .collect()
     }
 
+    /// Whether the thread runs a task of rayon's, rather than only its image's function.
+    pub fn is_in_task(&self) -> bool {
+        let functions = self.functions();
+        let mut inside_image = functions.iter().take_while(|function| !function.contains("as_image"));
+        inside_image.any(|function| function.starts_with("rayon") || function.starts_with("halt_unwinding"))
+    }
+
     /// Whether the thread runs one half of a join whose other half has panicked.
     pub fn is_above_panic(&self) -> bool {
         self.functions().iter().any(|function| function.contains("join_recover_from_panic"))
