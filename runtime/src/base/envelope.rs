@@ -28,9 +28,7 @@ pub(crate) enum Content {
     RequestToSend,
     /// A tagged message whose `Vec` waits among the receiver's owned buffers. The payload is a [`RequestToSend`].
     Owned,
-    /// The receive of a rendezvous between nodes has been started. The payload is a [`ClearToSend`].
-    ClearToSend,
-    /// Ends a rendezvous. The payload is the number of the request that has finished.
+    /// Ends a rendezvous, and comes from the same node. The payload is the number of the request that has finished.
     Finished,
     /// Asks the sender of a rendezvous in the same node to copy part of it, with a [`Push`].
     Push,
@@ -56,26 +54,25 @@ pub(crate) struct Envelope {
     pub element: u64,
 }
 
-#[derive(Clone, Copy, Pod, Zeroable)]
+impl Envelope {
+    /// For a word of the runtime's own, from the image `rank`.
+    pub fn of_runtime(content: Content, rank: usize) -> Self {
+        Self { content, origin: rank as u32, source: 0, tag: 0, context: 0, element: 0 }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct RequestToSend {
-    /// The sender's request, or [`RequestToSend::UNAWAITED`].
+    /// The sender's request, or [`RequestToSend::UNAWAITED`]. Between nodes, its transfer.
     pub request: u64,
     pub len: u64,
-    /// Inside a node, the data's address or the owned buffer's key.
+    /// Inside a node, the data's address or the owned buffer's key. Between nodes, where MPI carries it.
     pub place: u64,
 }
 
 impl RequestToSend {
     pub const UNAWAITED: u64 = u64::MAX;
-}
-
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub(crate) struct ClearToSend {
-    pub request: u64,
-    /// The tag under which to send the data to the receiver's node.
-    pub bulk_tag: u64,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]

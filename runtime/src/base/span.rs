@@ -1,7 +1,7 @@
 //! Views of users' buffers as bytes, which may overlap one another as `&[Cell<u8>]` may.
 //!
 //! A span is neither `Send` nor `Sync`, so its operations are safe: one thread at a time uses it.
-//! The few places that let another thread or MPI at a span argue for that themselves.
+//! The few places that let another thread or MPI at a span argue for that themselves, and make it [`Held`].
 #![allow(unsafe_code)]
 
 use crate::base::cache::longest_fast_copy;
@@ -39,6 +39,13 @@ impl<'a, const WRITABLE: bool> Span<'a, WRITABLE> {
     /// thread's access conflicts, while they are used through this span.
     pub unsafe fn from_raw(start: *mut u8, len: usize) -> Self {
         Self { start, len, borrow: PhantomData }
+    }
+
+    /// # Safety
+    /// For as long as the result is used, the bytes stay valid, and no other access to them conflicts.
+    #[inline(always)]
+    pub unsafe fn hold(self) -> Held<WRITABLE> {
+        Held(Span { start: self.start, len: self.len, borrow: PhantomData })
     }
 
     #[inline(always)]
@@ -107,6 +114,36 @@ impl<'a, const WRITABLE: bool> Span<'a, WRITABLE> {
         bytes.reserve(self.len);
         own.chunks(longest_fast_copy(bytes.as_ptr_range().end, self.start))
             .for_each(|part| bytes.extend_from_slice(part));
+    }
+}
+
+/// A span that outlives the call that was given it, in a request or a transfer. Any thread may use it.
+pub(crate) struct Held<const WRITABLE: bool>(Span<'static, WRITABLE>);
+
+// SAFETY: it is the only way to its bytes, or they are only read. See `Span::hold`.
+unsafe impl<const WRITABLE: bool> Send for Held<WRITABLE> {}
+
+impl<const WRITABLE: bool> Default for Held<WRITABLE> {
+    fn default() -> Self {
+        Self(Span::EMPTY)
+    }
+}
+
+impl<const WRITABLE: bool> Held<WRITABLE> {
+    #[inline(always)]
+    pub fn span(&self) -> Span<'_, WRITABLE> {
+        self.0
+    }
+
+    /// Panics if it has fewer bytes.
+    pub fn first(self, len: usize) -> Self {
+        Self(self.0.slice(0..len))
+    }
+}
+
+impl Held<true> {
+    pub fn of<T: Pod + Send>(values: &'static mut [T]) -> Self {
+        Self(Target::of_mut(values))
     }
 }
 

@@ -12,6 +12,7 @@ use crate::base::line::SourceLine;
 use crate::base::observe::Observation;
 use crate::base::sync::Ordering::Relaxed;
 use crate::base::wait::{Awaits, Effort, Waiters};
+use crate::transport::network::Network;
 use crate::transport::node::Reader;
 use std::fmt::Display;
 use std::pin::pin;
@@ -83,7 +84,7 @@ impl Actor {
         } else if let Some(network) = &self.runtime.network
             && self.runtime.exposed.is_used.load(Relaxed)
         {
-            network.poll_for(self.rank(), &mut |_| ());
+            network.poll_for(self.rank(), 1, |_| ());
         }
         if effort >= Effort::Assist {
             self.assist(effort == Effort::Thorough);
@@ -190,13 +191,23 @@ impl Actor {
 
     /// Polls the lane on which the image's messages come, unless some are here already.
     #[inline(always)]
-    pub(super) fn listen(&self) {
+    pub(super) fn listen(&self, polls: u32) {
         if let Some(network) = &self.runtime.network
             && !self.mailbox().inbox.has_news(0)
         {
-            network.flush_own();
-            network.poll_for(self.rank(), &mut |fresh| take_fresh(&self.runtime, self.image, fresh));
+            self.listen_on(network, polls);
         }
+    }
+
+    #[inline(never)]
+    fn listen_on(&self, network: &Network, polls: u32) {
+        network.flush_own();
+        network.poll_for(
+            self.rank(),
+            polls,
+            #[inline(always)]
+            |fresh| take_fresh(&self.runtime, self.image, fresh),
+        );
     }
 
     /// Takes in the image's messages, and runs their handlers. Returns whether there were any.
@@ -204,7 +215,7 @@ impl Actor {
     pub fn poll_messages(&self) -> bool {
         let changes = || self.mailbox().private.changes.load(Relaxed);
         let before = changes();
-        self.listen();
+        self.listen(1);
         drive_mailbox(&self.runtime, self.image, true, false) || changes() != before
     }
 

@@ -40,9 +40,7 @@ pub(super) fn withdraw(actor: &Actor) {
     if let Some(network) = &actor.runtime.network {
         // Once that has passed the lock, no parked call can start a transfer.
         actor.parked().drive(actor.waiters(), actor.image, Effort::Thorough);
-        if network.has_bulks() {
-            actor.waiters().poison.stop();
-        }
+        network.withdraw(actor.image);
     }
     actor.abandon();
 }

@@ -11,7 +11,7 @@ use super::runtime::Address;
 use super::watcher::Watcher;
 use crate::base::element::Element;
 use crate::base::envelope::{Class, Content, Envelope, RequestToSend};
-use crate::base::span::{Source, Target};
+use crate::base::span::{Held, Source, Target};
 use crate::base::sync::Ordering::Relaxed;
 use crate::base::thresholds::CROWDED_EAGER_BYTES;
 use crate::transport::network::{CreditUse, MAX_PAYLOAD};
@@ -33,6 +33,9 @@ pub(crate) enum Landing<'a> {
     Slice(Target<'a>),
     Vec(&'a mut dyn VecLanding),
 }
+
+/// A send's data, its call, and its scope.
+type Awaited<'a> = (Held<false>, &'a Query, Option<&'a RequestList>);
 
 /// A send or a receive that has been started.
 #[derive(Clone)]
@@ -63,22 +66,46 @@ impl Pending {
         let is_short = data.len() <= SLOT_BYTES
             || match to {
                 Address::Local(_) => actor.waiters().crowded && data.len() <= CROWDED_EAGER_BYTES,
-                Address::Remote(_) => data.len() <= MAX_PAYLOAD,
+                Address::Remote(_) => data.len() <= actor.runtime.network().most_eager,
             };
         if is_short
             && actor.runtime.send(to, envelope, [data, Source::EMPTY], CreditUse::Required(Class::Tagged))
         {
             return None;
         }
+        // SAFETY: the caller keeps the data for as long as the request needs it.
+        Self::send_long(actor, to, &{ envelope }, (unsafe { data.hold() }, &{ query }, scope))
+    }
+
+    /// For a message that is long, or has found no room.
+    #[inline(never)]
+    fn send_long(actor: &Actor, to: Address, envelope: &Envelope, awaited: Awaited<'_>) -> Option<Self> {
+        let (runtime, data) = (&actor.runtime, awaited.0.span());
+        let send = |credit_use| runtime.send(to, *envelope, [data, Source::EMPTY], credit_use);
         if is_in_handler() && data.len() <= MAX_PAYLOAD {
-            actor.runtime.send(to, envelope, [data, Source::EMPTY], CreditUse::Overdrawn(Class::Tagged));
+            send(CreditUse::Overdrawn(Class::Tagged));
             return None;
         }
-        // SAFETY: the caller keeps the data for as long as the request needs it.
-        let data = unsafe { Source::from_raw(data.start(), data.len()) };
-        let place = if let Address::Local(_) = to { data.start().expose_provenance() } else { 0 };
-        let envelope = Envelope { content: Content::RequestToSend, ..envelope };
-        Self::request_to_send(actor, to, &envelope, (data.len(), place), Some((data, &{ query }, scope)))
+        let Address::Remote(remote) = to else {
+            let (envelope, place) =
+                (Envelope { content: Content::RequestToSend, ..*envelope }, data.start().expose_provenance());
+            return Self::request_to_send(actor, to, &envelope, (data.len(), place), Some(awaited));
+        };
+        // Credit may have come back unseen.
+        if data.len() <= runtime.network().most_eager {
+            actor.listen(1);
+            if send(CreditUse::Required(Class::Tagged)) {
+                return None;
+            }
+        }
+        let (data, query, scope) = awaited;
+        Some(actor.with_matcher(|matcher, _| {
+            let (key, entry) = matcher.state.requests.open(Stage::Requested, query, scope);
+            entry.status.bytes = data.span().len();
+            // Under the lock, so that none starts once messages have been revoked.
+            runtime.network().send_long((actor.image, key), remote, *envelope, data);
+            Self::new(key)
+        }))
     }
 
     /// Hands a `Vec` to an image of this node. Returns a request to wait for if many are unread.
@@ -92,7 +119,7 @@ impl Pending {
         let len = size_of_val(&values[..]);
         let mut owned = actor.runtime.mailboxes[image].owned.lock();
         let awaited =
-            (owned.bytes > OWNED_BYTES && !is_in_handler()).then_some((Source::EMPTY, query, BLOCKING));
+            (owned.bytes > OWNED_BYTES && !is_in_handler()).then_some((Held::default(), query, BLOCKING));
         owned.bytes += values.footprint();
         let key = owned.buffers.insert(Box::new(values));
         drop(owned);
@@ -111,13 +138,13 @@ impl Pending {
         to: Address,
         envelope: &Envelope,
         (len, place): (usize, usize),
-        awaited: Option<(Source<'static>, &Query, Option<&RequestList>)>,
+        awaited: Option<Awaited<'_>>,
     ) -> Option<Self> {
         let key = awaited.map(|(data, query, scope)| {
             actor.mailbox().set_awaits_receiver(scope.is_none());
             actor.with_matcher(|matcher, _| {
                 let (key, entry) = matcher.state.requests.open(Stage::Requested, query, scope);
-                entry.source = data;
+                (entry.status.bytes, entry.source) = (data.span().len(), data);
                 key
             })
         });
@@ -141,7 +168,7 @@ impl Pending {
         actor.with_matcher(|matcher, _| {
             let (key, entry) = matcher.state.requests.open(Stage::Fetching, query, scope);
             // SAFETY: only the lifetime changes, and the caller answers for that.
-            entry.target = unsafe { Target::from_raw(buffer.start(), buffer.len()) };
+            entry.target = unsafe { buffer.hold() };
             entry.status.bytes = 0;
             (Self::new(key), key as u64)
         })
@@ -167,8 +194,9 @@ impl Pending {
                 let (key, entry) = matcher.state.requests.open(Stage::Expecting, query, scope);
                 (entry.element, entry.element_type) = (element.fingerprint(), element);
                 (entry.target, entry.vec) = match landing {
-                    Landing::Slice(target) => (target, None),
-                    Landing::Vec(vec) => (Target::EMPTY, Some(vec)),
+                    // SAFETY: likewise.
+                    Landing::Slice(target) => (unsafe { target.hold() }, None),
+                    Landing::Vec(vec) => (Held::default(), Some(vec)),
                 };
                 let pending = Self::new(key);
                 if matcher.state.unexpected.is_empty() || !matcher.match_unexpected(key) {
@@ -190,23 +218,23 @@ impl Pending {
         likely_len: usize,
         then: impl FnOnce(Collector<'_>) -> R,
     ) -> Poll<R> {
-        self.attempt(actor, likely_len, true, then)
+        self.attempt(actor, likely_len, 1, then)
     }
 
-    /// As [`Self::try_finish`]. Only if it `listens` does it poll the network.
+    /// As [`Self::try_finish`]. It asks MPI for a frame up to so many `polls`.
     #[inline(always)]
     fn attempt<R>(
         &self,
         actor: &Actor,
         likely_len: usize,
-        listens: bool,
+        polls: u32,
         then: impl FnOnce(Collector<'_>) -> R,
     ) -> Poll<R> {
         let (mailbox, key) = (actor.mailbox(), self.key);
         let is_unchanged = || mailbox.private.changes.load(Relaxed) == self.seen.get();
         if is_unchanged() {
-            if listens {
-                actor.listen();
+            if polls > 0 {
+                actor.listen(polls);
             }
             if is_unchanged() && !mailbox.needs_driving(true, likely_len) {
                 return Poll::Pending;
@@ -238,11 +266,11 @@ impl Pending {
         let collect = |mut collector: Collector<'_>| collector.collect(self).expect("it has finished");
         // Images that share a core first let one another run. A poll of TCP is a system call, and the
         // first is mostly in vain.
-        let mut listens = !actor.waiters().crowded;
+        let (mut polls, later) = (if actor.waiters().crowded { 0 } else { 1 }, actor.waiters().polls());
         let outcome = actor.wait(
             &self.describe(actor),
             #[inline(always)]
-            || self.attempt(actor, likely_len, std::mem::replace(&mut listens, true), collect),
+            || self.attempt(actor, likely_len, std::mem::replace(&mut polls, later), collect),
         );
         revocable.disarm();
         outcome
@@ -259,7 +287,7 @@ impl Pending {
         fmt::from_fn(|f| {
             let (query, lacks_room) = {
                 let entry = &actor.mailbox().private.state.lock().1.requests.entries[self.key];
-                (entry.query, entry.stage == Stage::Requested && entry.source.len() <= BUFFERED_SEND_BYTES)
+                (entry.query, entry.stage == Stage::Requested && entry.status.bytes <= BUFFERED_SEND_BYTES)
             };
             write!(f, "{query}{}", if lacks_room { AWAITS_ROOM } else { "" })
         })
@@ -298,7 +326,7 @@ impl Pending {
 
     /// The first message that a receive would get, if it has arrived.
     pub fn peek(actor: &Actor, query: &Query) -> Option<Status> {
-        actor.listen();
+        actor.listen(1);
         actor.with_matcher(|matcher, reader| {
             matcher.drive(reader, |_| false);
             matcher.state.unexpected.peek(&query.pattern()).map(Arrived::status)

@@ -1,5 +1,6 @@
 //! The algorithms of the collectives, on bytes. Each is a future that a member runs when its turn comes.
 
+mod alone;
 mod blocks;
 mod crossing;
 mod exact;
@@ -14,6 +15,7 @@ mod scan;
 mod shared_value;
 mod uneven;
 
+pub(crate) use alone::Alone;
 pub(crate) use blocks::{Pattern, even_share};
 pub use exact::{ExactSum, Term};
 pub(crate) use exact::{Float, WHOLE, WHOLE_LEN, exact_digits};
@@ -23,5 +25,4 @@ pub use operator::{BitAnd, BitOr, BitXor, Located, Max, Min, Operator, Product, 
 pub(crate) use operator::{Erased, NO_OPERATOR};
 pub(crate) use posted::Posted;
 pub(crate) use run::framed;
-pub(crate) use shared_value::Alone;
 pub(crate) use uneven::{List, Sink, UnevenMove};

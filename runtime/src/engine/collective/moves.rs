@@ -8,10 +8,9 @@ use super::crossing::Crossing;
 use super::methods::posts_move;
 use super::posted::Posted;
 use crate::base::span::{Combine, Source, Target};
-use crate::transport::network::{Delivery, Link, MAX_PAYLOAD, Traffic};
+use crate::transport::network::{Link, Traffic};
 use crate::transport::node::{Lender, Purpose, Seat};
 use std::future::poll_fn;
-use std::task::Poll;
 
 impl Blocks<'_> {
     /// Every move but broadcast.
@@ -26,35 +25,14 @@ impl Blocks<'_> {
         }
     }
 
-    /// Whether this is a group of one, which needs no board, and its own block is too short to delay the others.
+    /// Whether this is a group of one, which needs no board.
     #[inline(always)]
-    fn crosses_alone(&self) -> bool {
-        self.view.neighbours().len() == 1 && self.len <= MAX_PAYLOAD && !self.source.overlaps(self.target)
-    }
-
-    /// Whether [`Self::deliver_alone`] can carry out this move.
-    #[inline(always)]
-    pub fn delivers_alone(&self) -> bool {
-        self.crosses_alone() && !self.view.link().routes(self.most_bytes())
-    }
-
-    /// As [`Self::move_across_nodes`], for a caller that will `wait` in place.
-    #[inline(always)]
-    pub fn deliver_alone(&self, wait: impl FnOnce(&mut dyn FnMut() -> Poll<()>)) {
-        let crossing = self.crossing(|_, to| self.block_for(self.source, to), |_| self.target);
-        let (mut delivery, mut has_copied) = (Delivery::of_all(self.link(), &crossing), false);
-        wait(&mut || {
-            let progress = delivery.advance();
-            // While the messages fly.
-            if !std::mem::replace(&mut has_copied, true) {
-                self.copy_own_block();
-            }
-            progress
-        });
+    pub(super) fn crosses_alone(&self) -> bool {
+        self.view.neighbours().len() == 1 && !self.source.overlaps(self.target)
     }
 
     #[inline(always)]
-    fn copy_own_block(&self) {
+    pub(super) fn copy_own_block(&self) {
         self.own_block().into_iter().for_each(|(source, target)| target.copy_from(source));
     }
 
@@ -175,7 +153,7 @@ impl Blocks<'_> {
     }
 
     #[inline(always)]
-    fn crossing<'a>(
+    pub(super) fn crossing<'a>(
         &'a self,
         source: impl Fn(usize, usize) -> Source<'a>,
         target: impl Fn(usize) -> Target<'a>,
@@ -185,13 +163,13 @@ impl Blocks<'_> {
     }
 
     #[inline(always)]
-    fn link(&self) -> Link<'_> {
+    pub(super) fn link(&self) -> Link<'_> {
         self.view.link().rooted(self.pattern.root().is_some(), self.most_bytes())
     }
 
     /// The most that two groups trade.
     #[inline(always)]
-    fn most_bytes(&self) -> usize {
+    pub(super) fn most_bytes(&self) -> usize {
         let blocks = |split| if split { self.view.roster.widest } else { 1 };
         self.len * blocks(self.pattern.split_source) * blocks(self.pattern.split_target)
     }

@@ -4,8 +4,9 @@ use super::blocks::{Blocks, Pattern};
 use super::operator::Operator;
 use crate::base::call::{Call, Kind, OperatorName};
 use crate::base::element::Element;
-use crate::base::span::{Source, Target};
+use crate::base::span::{Combine, Scratch, Source, Target};
 use crate::engine::membership::View;
+use crate::transport::network::{Spread, Value};
 use bytemuck::Pod;
 use std::ops::Range;
 
@@ -69,6 +70,23 @@ impl<'a> Operation<'a> {
             source: self.source,
             target: self.target,
         }
+    }
+
+    /// Brings a group's `input` to the `output` of the groups that need the result.
+    #[inline(always)]
+    pub fn spread<'b>(
+        &self,
+        view: &'b View,
+        operator: Option<&'b dyn Combine>,
+        (input, output): (Source<'b>, Target<'b>),
+        room: &'b mut Scratch,
+    ) -> Spread<'b> {
+        let (pattern, group) = (self.pattern(), |rank| view.roster.group_of(rank));
+        let reduction = operator.map(|operator| (operator, room.take(input.len())));
+        let (from, to, element_size) =
+            (pattern.from.map(group), pattern.to.map(group), self.call.element.size);
+        let link = view.link().rooted(pattern.root().is_some(), input.len());
+        Spread::new(link, Value { from, to, input, output, reduction, element_size })
     }
 
     /// The length of the longer buffer.

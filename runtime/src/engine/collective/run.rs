@@ -1,9 +1,9 @@
 //! Running a call: choosing a method, and the barriers that its modes ask for.
 
+use super::alone::Alone;
 use super::methods::{Method, posts, stream_part};
 use super::operation::Operation;
 use super::posted::Posted;
-use super::shared_value::Alone;
 use super::{exact, reduce, scan, shared_value};
 use crate::base::boxed::boxed;
 use crate::base::call::{Call, Entry, Exit, Kind, OperatorName, Shape};

@@ -9,10 +9,9 @@ use super::reduce::Share;
 use crate::base::call::Kind;
 use crate::base::span::{Combine, Scratch, Source, Target};
 use crate::engine::membership::View;
-use crate::transport::network::{Spread, Value};
+use crate::transport::network::Spread;
 use crate::transport::node::{Lender, Loan, Purpose, Seat};
 use std::ops::Range;
-use std::task::Poll;
 
 /// A broadcast, or with an `operator`, a reduction.
 pub(super) async fn across_nodes(
@@ -27,52 +26,6 @@ pub(super) async fn across_nodes(
         call.posted(seat, scratch).await
     } else {
         call.lent(seat, scratch).await
-    }
-}
-
-/// The same calls and barriers, for the only member of a group, which needs no board.
-pub(crate) struct Alone<'a> {
-    spread: Spread<'a>,
-    /// The member's part of the result, and its target, if the result goes elsewhere first.
-    window: Option<(Source<'a>, Target<'a>)>,
-}
-
-impl<'a> Alone<'a> {
-    #[inline(always)]
-    pub fn suits(operation: &Operation<'_>, view: &View, reduces: bool) -> bool {
-        let kind = operation.call.shape.kind;
-        view.is_networked
-            && view.neighbours().len() == 1
-            && operation.call.block_bytes() <= SEGMENT_BYTES
-            && if reduces { !kind.is_scan() } else { kind.is_barrier() || kind == Kind::Broadcast }
-    }
-
-    #[inline(always)]
-    pub fn new(
-        operation: &'a Operation<'a>,
-        view: &'a View,
-        [spare, room]: &'a mut [Scratch; 2],
-        operator: Option<&'a dyn Combine>,
-    ) -> Self {
-        let (call, Operation { source, target, .. }) =
-            (SharedValue::of(operation, view, operator), *operation);
-        // Groups of several send nothing in a barrier.
-        debug_assert!(call.len == 0 || !operation.call.shape.kind.is_barrier());
-        let gets_all = target.len() == call.len;
-        let output = if gets_all { target } else { spare.take(call.len) };
-        let window =
-            (!gets_all && !target.is_empty()).then(|| (output.slice(operation.window()).source(), target));
-        Self {
-            spread: call.spread(if source.is_empty() { output.source() } else { source }, output, room),
-            window,
-        }
-    }
-
-    #[inline(always)]
-    pub fn advance(&mut self) -> Poll<()> {
-        self.spread
-            .advance()
-            .map(|()| self.window.into_iter().for_each(|(part, target)| target.copy_from(part)))
     }
 }
 
@@ -97,13 +50,7 @@ impl<'a> SharedValue<'a> {
 
     #[inline(always)]
     fn spread(self, input: Source<'a>, output: Target<'a>, room: &'a mut Scratch) -> Spread<'a> {
-        let pattern = self.operation.pattern();
-        let group = |rank| self.view.roster.group_of(rank);
-        let reduction = self.operator.map(|operator| (operator, room.take(input.len())));
-        let (from, to, element_size) =
-            (pattern.from.map(group), pattern.to.map(group), self.operation.call.element.size);
-        let link = self.view.link().rooted(pattern.root().is_some(), input.len());
-        Spread::new(link, Value { from, to, input, output, reduction, element_size })
+        self.operation.spread(self.view, self.operator, (input, output), room)
     }
 
     async fn posted(&self, seat: &mut Seat, [value, room]: &mut [Scratch; 2]) {

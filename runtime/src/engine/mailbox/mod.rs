@@ -3,6 +3,7 @@
 //! All of it is behind one lock, which any thread may take to move it along. Users' buffers are
 //! touched only under that lock, and only while the job is not poisoned. So a thread that must
 //! unwind takes its buffers back by poisoning the job and passing through every mailbox's lock.
+//! A buffer that goes on to the network must also be withdrawn from that.
 
 mod owned;
 mod queue;
@@ -19,14 +20,11 @@ pub(crate) use unexpected::{Arrived, request_to_send_in, status_of};
 
 use super::handler::Service;
 use crate::base::dense::Dense;
-use crate::base::envelope::RequestToSend;
 use crate::base::sync::{AtomicBool, AtomicU64, Mutex, Ordering::Relaxed};
-use crate::transport::network::{Bulk, Remote};
 use crate::transport::node::{Inbox, Reader, Records};
 use crossbeam_utils::CachePadded;
 use owned::OwnedBuffers;
 use queue::Queue;
-use std::collections::VecDeque;
 use std::sync::Arc;
 use unexpected::Subscriptions;
 
@@ -43,8 +41,6 @@ pub(crate) struct Private {
     pub state: Mutex<(Reader, State)>,
     /// Counts the drives that did something, so that a waiter knows when to look again.
     pub changes: AtomicU64,
-    /// Whether `state` has work that the inbox does not show.
-    pub has_work: AtomicBool,
     /// Whether active messages wait for one of the image's threads.
     pub has_unhandled: AtomicBool,
     pub is_serving: AtomicBool,
@@ -66,7 +62,6 @@ pub(crate) struct State {
     pub unexpected: Queue<Arrived, 4>,
     pub unexpected_bytes: usize,
     pub subscriptions: Subscriptions,
-    pub bulks: Bulks,
     pub services: Services,
     /// Credit not yet given back, by node and class.
     pub owed: Dense<[usize; 2]>,
@@ -74,13 +69,12 @@ pub(crate) struct State {
 
 impl Mailbox {
     pub fn new((inbox, reader): (Arc<Inbox>, Reader)) -> Self {
-        let [has_work, has_unhandled, is_serving, holds_handlers, has_lapsed] = Default::default();
+        let [has_unhandled, is_serving, holds_handlers, has_lapsed] = Default::default();
         let [changes, active_sent, states_lent] = Default::default();
         let state = Mutex::new((reader, State::default()));
         let private = Private {
             state,
             changes,
-            has_work,
             has_unhandled,
             is_serving,
             holds_handlers,
@@ -112,25 +106,7 @@ impl Mailbox {
 
     #[inline(always)]
     pub fn needs_driving(&self, is_own: bool, likely_len: usize) -> bool {
-        self.inbox.has_news(likely_len)
-            || self.private.has_work.load(Relaxed)
-            || (is_own && self.private.has_unhandled.load(Relaxed))
-    }
-}
-
-/// Long messages that are crossing the network.
-#[derive(Default)]
-pub(crate) struct Bulks {
-    /// With each one's request, and each receive's slot.
-    pub moving: Vec<(Bulk<'static>, usize, Option<usize>)>,
-    /// Receives that wait for a slot.
-    pub queued: VecDeque<(usize, Remote, RequestToSend)>,
-}
-
-impl Bulks {
-    #[inline(always)]
-    pub fn any(&self) -> bool {
-        !self.moving.is_empty()
+        self.inbox.has_news(likely_len) || (is_own && self.private.has_unhandled.load(Relaxed))
     }
 }
 

@@ -2,13 +2,12 @@
 //!
 //! Entries are plain words, written in place. Moving enums and structs about made the processor wait
 //! for its own stores, which tripled the cost of a short message.
-#![allow(unsafe_code)]
 
 use super::queue::{Pattern, Search};
 use crate::base::element::Element;
 use crate::base::envelope::{Envelope, INTERNAL};
 use crate::base::line::SourceLine;
-use crate::base::span::{Source, Target, resize_for_landing};
+use crate::base::span::{Held, Target, resize_for_landing};
 use crate::base::sync::{AtomicUsize, Ordering::Relaxed};
 use crate::engine::watcher::Watcher;
 use bytemuck::Pod;
@@ -157,15 +156,15 @@ impl fmt::Display for Query {
 /// A `Vec` that takes a message of any length.
 pub(crate) trait VecLanding: Send {
     /// `None`, and nothing changes, unless that is whole elements for which there is memory.
-    fn resize_to(&mut self, bytes: usize) -> Option<Target<'_>>;
+    fn resize_to(&'static mut self, bytes: usize) -> Option<Held<true>>;
     /// Becomes `buffer`, a `Vec` of the same type.
     fn adopt(&mut self, buffer: Box<dyn Any>);
 }
 
 impl<T: Pod + Send> VecLanding for Vec<T> {
-    fn resize_to(&mut self, bytes: usize) -> Option<Target<'_>> {
+    fn resize_to(&'static mut self, bytes: usize) -> Option<Held<true>> {
         let count = bytes.checked_div(size_of::<T>()).unwrap_or(0);
-        (count * size_of::<T>() == bytes && resize_for_landing(self, count)).then(|| Target::of_mut(self))
+        (count * size_of::<T>() == bytes && resize_for_landing(self, count)).then(|| Held::of(self))
     }
 
     fn adopt(&mut self, buffer: Box<dyn Any>) {
@@ -181,9 +180,7 @@ pub(crate) enum Stage {
     Expecting,
     /// A send that awaits its receiver.
     Requested,
-    /// Matched, and crossing the network.
-    Moving,
-    /// A receive that awaits its sender's part of the copying.
+    /// A receive that awaits the network, or its sender's part of the copying.
     Filling,
     /// A get or an atomic that awaits replies.
     Fetching,
@@ -210,15 +207,12 @@ pub(crate) struct Entry {
     /// The fingerprint of a receive's element type, and once it has failed for that, of its message's.
     pub element: u64,
     pub element_type: &'static Element,
-    pub source: Source<'static>,
-    pub target: Target<'static>,
+    pub source: Held<false>,
+    pub target: Held<true>,
     /// Where a receive puts its message, in place of `target`.
     pub vec: Option<&'static mut dyn VecLanding>,
     pub status: Status,
 }
-
-// SAFETY: the spans stand for borrows of `Pod` data, which the thread that holds the lock uses alone.
-unsafe impl Send for Entry {}
 
 impl Entry {
     #[inline(always)]
@@ -240,7 +234,7 @@ impl Entry {
                     "has {} x {}, but there is room for {}",
                     count(bytes),
                     wanted.name(),
-                    count(self.target.len())
+                    count(self.target.span().len())
                 )
             }
             Fit::WrongType => match Element::known().find(|(fingerprint, _)| *fingerprint == self.element) {
@@ -253,8 +247,8 @@ impl Entry {
 
     /// Where the data of the message that has matched goes.
     #[inline(always)]
-    pub fn room(&self) -> Target<'static> {
-        self.target.slice(0..self.status.bytes)
+    pub fn room(&self) -> Target<'_> {
+        self.target.span().slice(0..self.status.bytes)
     }
 }
 
@@ -329,8 +323,8 @@ impl Table {
             query,
             element: 0,
             element_type: Element::of::<()>(),
-            source: Source::EMPTY,
-            target: Target::EMPTY,
+            source: Held::default(),
+            target: Held::default(),
             vec: None,
             status: Status::default(),
         });

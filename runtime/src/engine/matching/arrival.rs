@@ -1,19 +1,19 @@
 //! What happens to a tagged message at its receiver: matching, and moving its data.
 
 use super::Matcher;
-use crate::base::envelope::{Class, ClearToSend, Content, Envelope, RequestToSend};
-use crate::base::span::{Source, Target};
+use crate::base::envelope::{Class, Content, Envelope, RequestToSend};
+use crate::base::span::Source;
 use crate::base::sync::Ordering::Relaxed;
 use crate::engine::mailbox::{
-    Arrived, Bulks, Fit, OwnedBuffer, Pattern, ReceiveFor, Stage, request_to_send_in, status_of,
+    Arrived, Fit, OwnedBuffer, Pattern, ReceiveFor, Stage, request_to_send_in, status_of,
 };
 use crate::engine::runtime::Address;
-use crate::transport::network::{BULK_RECEIVES, CreditUse};
-use crate::transport::node::Pressure;
+use crate::transport::network::{CreditUse, credit_of};
+use crate::transport::node::{BACKLOG_BYTES, Pressure};
 use bytemuck::Pod;
 use smallvec::SmallVec;
 
-/// A rendezvous of up to this much, from the same node, is copied if it finds no receive. Programs that
+/// A rendezvous of up to this much is buffered if it finds no receive, and there is room. Programs that
 /// come from MPI count on sends of this size not to wait for their receiver.
 const BUFFERED_BYTES: usize = 64 << 10;
 
@@ -23,8 +23,7 @@ impl Matcher<'_> {
         match envelope.content {
             Content::Active => self.take_active(envelope, payload),
             Content::Reply => self.take_reply(envelope, payload),
-            Content::ClearToSend => self.send_cleared(envelope, bytemuck::pod_read_unaligned(payload)),
-            Content::Finished => self.take_finished(envelope, bytemuck::pod_read_unaligned(payload)),
+            Content::Finished => self.finish(bytemuck::pod_read_unaligned::<u64>(payload) as usize),
             Content::Push => self.push(envelope.origin, bytemuck::pod_read_unaligned(payload)),
             Content::Eager | Content::RequestToSend | Content::Owned => {
                 match self.state.expected.take(&ReceiveFor(envelope, &self.state.requests)) {
@@ -44,21 +43,31 @@ impl Matcher<'_> {
         if !self.state.subscriptions.may_take(envelope.context) {
             return self.free(&arrived);
         }
-        if envelope.content == Content::RequestToSend
-            && let Address::Local(_) = self.runtime.address_of(envelope.origin as usize)
-            && let rts = request_to_send_in(payload)
-            && rts.len as usize <= BUFFERED_BYTES
-            && self.state.unexpected_bytes <= crate::transport::node::BACKLOG_BYTES
-        {
-            let mut data = Vec::new();
-            self.data_of(&rts).append_to(&mut data);
-            arrived =
-                Arrived { envelope: Envelope { content: Content::Eager, ..*envelope }, payload: data.into() };
-            self.release(envelope.origin, &rts);
+        if envelope.content == Content::RequestToSend {
+            self.buffer(&mut arrived);
         }
         self.state.unexpected_bytes += arrived.footprint();
         self.state.unexpected.push(arrived);
         self.gauge(Pressure::Unexpected, self.state.unexpected_bytes);
+    }
+
+    /// Takes over the data of a rendezvous that is short enough, so that its sender goes on.
+    fn buffer(&mut self, arrived: &mut Arrived) {
+        let (rts, origin) = (arrived.request_to_send(), arrived.envelope.origin);
+        match self.runtime.address_of(origin as usize) {
+            _ if rts.len > BUFFERED_BYTES as u64 => {}
+            Address::Local(_) if self.state.unexpected_bytes <= BACKLOG_BYTES => {
+                let mut data = Vec::new();
+                self.data_of(&rts).append_to(&mut data);
+                (arrived.envelope.content, arrived.payload) = (Content::Eager, data.into());
+                self.release(origin, &rts);
+            }
+            Address::Remote(from) if credit_of(&rts).is_some() => {
+                let buffered = self.runtime.network().buffer_long(self.image, from, rts);
+                arrived.payload.copy_from_slice(bytemuck::bytes_of(&buffered));
+            }
+            _ => {}
+        }
     }
 
     /// Gives the receive `key` the oldest message that it matches, if there is one.
@@ -86,9 +95,9 @@ impl Matcher<'_> {
             (entry.fit, entry.element) = (Fit::WrongType, envelope.element);
         } else if entry.vec.is_none() || envelope.content != Content::Owned {
             if let Some(vec) = entry.vec.take() {
-                entry.target = vec.resize_to(entry.status.bytes).unwrap_or(Target::EMPTY);
+                entry.target = vec.resize_to(entry.status.bytes).unwrap_or_default();
             }
-            if entry.target.len() < entry.status.bytes {
+            if entry.target.span().len() < entry.status.bytes {
                 entry.fit = Fit::Truncated;
             }
         }
@@ -114,9 +123,10 @@ impl Matcher<'_> {
             },
             (None, Address::Local(sender)) => return self.copy_rendezvous(key, sender, rts),
             (None, Address::Remote(from)) => {
-                entry.stage = Stage::Moving;
-                self.state.bulks.queued.push_back((key, from, rts));
-                return self.start_queued();
+                entry.stage = Stage::Filling;
+                let room = std::mem::take(&mut entry.target).first(entry.status.bytes);
+                self.runtime.network().receive_long((self.image, key), from, rts, room);
+                return self.repay_long(envelope.origin, &rts);
             }
         }
         self.release(envelope.origin, &rts);
@@ -135,8 +145,7 @@ impl Matcher<'_> {
 
     /// Sends the image `rank` a word of the runtime's own.
     pub(super) fn tell(&self, rank: usize, content: Content, word: impl Pod) {
-        let origin = self.runtime.rank_of(self.image) as u32;
-        let envelope = Envelope { content, origin, source: 0, tag: 0, context: 0, element: 0 };
+        let envelope = Envelope::of_runtime(content, self.runtime.rank_of(self.image));
         self.runtime.send(
             self.runtime.address_of(rank),
             envelope,
@@ -145,61 +154,17 @@ impl Matcher<'_> {
         );
     }
 
-    /// Lets the sender of a rendezvous go on.
-    pub(super) fn release(&self, origin: u32, rts: &RequestToSend) {
-        if rts.request != RequestToSend::UNAWAITED {
+    /// Lets the sender of a rendezvous go on. Its data has been copied, or is not wanted.
+    pub(super) fn release(&mut self, origin: u32, rts: &RequestToSend) {
+        if let Address::Remote(from) = self.runtime.address_of(origin as usize) {
+            self.runtime.network().decline_long(self.image, from, *rts);
+            self.repay_long(origin, rts);
+        } else if rts.request != RequestToSend::UNAWAITED {
             self.tell(origin as usize, Content::Finished, rts.request);
         }
     }
 
-    #[inline(never)]
-    fn take_finished(&mut self, envelope: &Envelope, request: u64) {
-        let (key, from) = (request as usize, self.runtime.address_of(envelope.origin as usize));
-        match (self.state.requests.entries.get(key).map(|entry| entry.stage), from) {
-            (Some(Stage::Requested), _) | (Some(Stage::Filling), Address::Local(_)) => self.finish(key),
-            _ => self.runtime.reject(from, "the end of no rendezvous"),
-        }
-    }
-
-    #[inline(never)]
-    fn send_cleared(&mut self, envelope: &Envelope, ClearToSend { request, bulk_tag }: ClearToSend) {
-        let (key, from) = (request as usize, self.runtime.address_of(envelope.origin as usize));
-        match (self.state.requests.entries.get_mut(key).filter(|entry| entry.stage == Stage::Requested), from)
-        {
-            (Some(entry), Address::Remote(to)) => {
-                entry.stage = Stage::Moving;
-                let bulk = self.runtime.network().send_long(self.image, to, bulk_tag as u32, entry.source);
-                self.state.bulks.moving.push((bulk, key, None));
-            }
-            _ => self.runtime.reject(from, "a clearance for no send"),
-        }
-    }
-
-    fn start_queued(&mut self) {
-        self.has_changed = true;
-        loop {
-            let Bulks { moving, queued } = &mut self.state.bulks;
-            let is_free = |slot: &usize| moving.iter().all(|(.., used)| *used != Some(*slot));
-            let Some(slot) = (0..BULK_RECEIVES).find(is_free) else { return };
-            let Some((key, from, rts)) = queued.pop_front() else { return };
-            let target = self.state.requests.entries[key].room();
-            let (bulk, tag) = self.runtime.network().receive_long(self.image, slot, from, target);
-            moving.push((bulk, key, Some(slot)));
-            self.tell(
-                from.rank,
-                Content::ClearToSend,
-                ClearToSend { request: rts.request, bulk_tag: tag.into() },
-            );
-        }
-    }
-
-    #[inline(never)]
-    pub(super) fn advance_bulks(&mut self) {
-        let finished =
-            Vec::from_iter(self.state.bulks.moving.extract_if(.., |(bulk, ..)| bulk.is_finished()));
-        if !finished.is_empty() {
-            finished.into_iter().for_each(|(_, key, _)| self.finish(key));
-            self.start_queued();
-        }
+    fn repay_long(&mut self, origin: u32, rts: &RequestToSend) {
+        credit_of(rts).into_iter().for_each(|len| self.repay(origin, Class::Tagged, len));
     }
 }

@@ -52,7 +52,7 @@ impl Matcher<'_> {
     /// Copies the rest of a send for its `receiver`. The word that ends the send comes after this.
     #[inline(never)]
     pub(super) fn push(&mut self, receiver: u32, Push { request, receive, place, kept }: Push) {
-        let data = self.state.requests.entries[request as usize].source;
+        let data = self.state.requests.entries[request as usize].source.span();
         // SAFETY: the receive fits the data, and leaves these bytes alone until we say so, or until
         // its thread has passed through the lock that we hold. No push comes from the network.
         let room = unsafe { Target::from_raw(with_exposed_provenance_mut(place as usize), data.len()) };

@@ -13,7 +13,7 @@ impl Matcher<'_> {
             // Replies to one request come in order.
             entry.stage == Stage::Fetching
                 && entry.status.bytes == offset
-                && data.len() <= entry.target.len() - offset
+                && data.len() <= entry.target.span().len() - offset
         });
         let Some(entry) = entry else {
             return self
@@ -21,8 +21,8 @@ impl Matcher<'_> {
                 .reject(self.runtime.address_of(envelope.origin as usize), "a reply to no request");
         };
         entry.status.bytes += data.len();
-        entry.target.slice(offset..entry.status.bytes).copy_from(Source::of(data));
-        if entry.status.bytes == entry.target.len() {
+        entry.target.span().slice(offset..entry.status.bytes).copy_from(Source::of(data));
+        if entry.status.bytes == entry.target.span().len() {
             self.finish(key);
         }
     }

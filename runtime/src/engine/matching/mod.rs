@@ -50,7 +50,6 @@ pub(crate) fn with_matcher<R>(
     let mut matcher = Matcher { runtime, image, state, runs_handlers, has_changed: false };
     let result = work(&mut matcher, reader);
     if matcher.has_changed {
-        private.has_work.store(matcher.state.bulks.any(), Relaxed);
         private.has_unhandled.store(matcher.state.services.has_unhandled(), Relaxed);
         private.changes.store(private.changes.load(Relaxed) + 1, Release);
         drop(locked);
@@ -78,6 +77,7 @@ pub(crate) fn drive_mailbox(runtime: &Runtime, image: usize, is_own: bool, insis
 }
 
 /// Takes an image's tagged messages straight from a frame, for as long as receives may be waiting for them.
+#[inline(always)]
 pub(crate) fn take_fresh(runtime: &Runtime, image: usize, mut fresh: Fresh<'_, '_>) {
     let (mailbox, rank) = (&runtime.mailboxes[image], runtime.rank_of(image));
     // Earlier frames' messages are in the overflow list, to which none is added while we hold the lane.
@@ -89,7 +89,7 @@ pub(crate) fn take_fresh(runtime: &Runtime, image: usize, mut fresh: Fresh<'_, '
         // A handler could keep the lane for any length of time.
         while let Some((envelope, payload)) = fresh.take_message_if(rank, |envelope| match envelope.content {
             Content::Active => false,
-            Content::Eager => !matcher.state.expected.is_empty(),
+            Content::Eager | Content::RequestToSend => !matcher.state.expected.is_empty(),
             _ => true,
         }) {
             matcher.take_in(&envelope, payload);
@@ -125,9 +125,6 @@ impl Matcher<'_> {
     /// inbox lets a later receive take them without a copy.
     #[inline(always)]
     pub fn drive(&mut self, reader: &mut Reader, has_enough: impl Fn(&State) -> bool) {
-        if self.state.bulks.any() {
-            self.advance_bulks();
-        }
         if self.runs_handlers && self.state.services.has_unhandled() {
             self.handle_deferred();
         }

@@ -119,6 +119,7 @@ impl View {
             call: self.call.0,
             signature: self.call.1,
             is_lean: false,
+            polls: self.actor.waiters().polls(),
         }
     }
 }

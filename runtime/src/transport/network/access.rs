@@ -12,6 +12,7 @@ use super::packs::{CreditUse, mark_used};
 use crate::base::envelope::{Content, Envelope};
 use crate::base::error::{Error, ErrorKind};
 use crate::base::span::{Source, Target};
+use crate::base::sync::Ordering::Relaxed;
 use crate::transport::node::{Piece, SemaphoreId, Served};
 use bytemuck::{Pod, Zeroable};
 use std::sync::OnceLock;
@@ -57,52 +58,52 @@ impl Network {
     ) -> bool {
         let index = self.lane_of(to.rank);
         mark_used(index);
-        let mut sender = self.lanes[index].lane.outgoing();
-        let outgoing = &mut *sender;
-        let ledger = &mut outgoing.peers.at(to.node).ledger;
-        if may_wait && ledger.issued - ledger.confirmed >= WINDOW_BYTES {
-            return false;
-        }
-        if ledger.issued == ledger.confirmed {
-            ledger.place = outgoing.unconfirmed.len();
-            outgoing.unconfirmed.push(to.node);
-        }
-        ledger.issued += (record_len(head, payload) + reply_len) as u64;
-        let ask = (ledger.issued - ledger.asked >= WINDOW_BYTES / 2).then(|| ask(ledger, index, from));
-        outgoing.batch(to.node, |outgoing| {
-            outgoing.append(to.node, head, payload);
-            signal.iter().for_each(|signal| outgoing.append(to.node, signal, &[]));
-            ask.iter().for_each(|ask| outgoing.append(to.node, ask, &[]));
-        });
-        true
+        self.write(index, |outgoing| {
+            let ledger = &mut outgoing.peers.at(to.node).ledger;
+            if may_wait && ledger.issued - ledger.confirmed >= WINDOW_BYTES {
+                return false;
+            }
+            if ledger.issued == ledger.confirmed {
+                ledger.place = outgoing.unconfirmed.len();
+                outgoing.unconfirmed.push(to.node);
+                self.lanes[index].has_unconfirmed.store(true, Relaxed);
+            }
+            ledger.issued += (record_len(head, payload) + reply_len) as u64;
+            let ask = (ledger.issued - ledger.asked >= WINDOW_BYTES / 2).then(|| ask(ledger, index, from));
+            outgoing.batch(to.node, |outgoing| {
+                outgoing.add(to.node, head, payload);
+                signal.iter().for_each(|signal| outgoing.add(to.node, signal, &[]));
+                ask.iter().for_each(|ask| outgoing.add(to.node, ask, &[]));
+            });
+            true
+        })
     }
 
     /// Whether any access of this node may be on its way.
     #[inline]
     pub fn has_unconfirmed(&self) -> bool {
-        self.lanes.iter().any(|state| state.lane.has_unconfirmed())
+        self.lanes.iter().any(|lane| lane.has_unconfirmed.load(Relaxed))
     }
 
     /// Asks, for the image `from`, that all of this node's accesses so far be confirmed.
     pub fn ask_confirmation(&self, from: usize) -> Vec<Mark> {
         let mut marks = Vec::new();
-        for (index, state) in self.lanes.iter().enumerate().filter(|(_, state)| state.lane.has_unconfirmed())
-        {
-            let mut outgoing = state.lane.outgoing();
-            for place in 0..outgoing.unconfirmed.len() {
-                let node = outgoing.unconfirmed[place];
-                let ask = ask(&mut outgoing.peers.at(node).ledger, index, from);
-                outgoing.append(node, &ask, &[]);
-                marks.push((index, node, ask.bytes));
-            }
-            drop(outgoing);
-            state.lane.flush();
+        for index in (0..self.lanes.len()).filter(|&index| self.lanes[index].has_unconfirmed.load(Relaxed)) {
+            self.write(index, |outgoing| {
+                for place in 0..outgoing.unconfirmed.len() {
+                    let node = outgoing.unconfirmed[place];
+                    let ask = ask(&mut outgoing.peers.at(node).ledger, index, from);
+                    outgoing.keep(node, &ask);
+                    marks.push((index, node, ask.bytes));
+                }
+                outgoing.flush();
+            });
         }
         marks
     }
 
     pub fn is_confirmed(&self, &(lane, node, bytes): &Mark) -> bool {
-        self.lanes[lane].lane.outgoing().peers.at(node).ledger.confirmed >= bytes
+        self.lanes[lane].outgoing.lock().peers.at(node).ledger.confirmed >= bytes
     }
 
     /// Starts fetching the words that a frame updates. An atomic that misses the cache stalls the core,
@@ -141,12 +142,13 @@ impl Network {
             Record::Confirm(ask) if ask.is_answer == 0 => {
                 let index = self.lane_of(self.remote(node, ask.rank.into())?.rank);
                 // Behind the replies to what it confirms.
-                self.lanes[index].lane.outgoing().append(node, &Confirm { is_answer: 1, ..ask }, &[]);
+                self.write(index, |outgoing| outgoing.keep(node, &Confirm { is_answer: 1, ..ask }));
                 mark_used(index);
                 Some(())
             }
             Record::Confirm(answer) => {
-                let mut sender = self.lanes.get(usize::from(answer.lane))?.lane.outgoing();
+                let lane = self.lanes.get(usize::from(answer.lane))?;
+                let mut sender = lane.outgoing.lock();
                 let outgoing = &mut *sender;
                 let ledger = &mut outgoing.peers.at(node).ledger;
                 (answer.bytes <= ledger.issued).then_some(())?;
@@ -158,6 +160,7 @@ impl Network {
                     if let Some(&moved) = outgoing.unconfirmed.get(place) {
                         outgoing.peers.at(moved).ledger.place = place;
                     }
+                    lane.has_unconfirmed.store(!outgoing.unconfirmed.is_empty(), Relaxed);
                 }
                 drop(sender);
                 if self.waiters.bells.anyone_asleep() {

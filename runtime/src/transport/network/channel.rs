@@ -1,11 +1,13 @@
 //! A node's lanes to the others, which lane serves whom, and what the supervisor asks of them.
 
-use super::collectives::CollectiveQueues;
-use super::lane::{Lane, RECEIVER_TAGS};
+use super::frame::{FRAME_BYTES, MAX_PAYLOAD, MOST_HEAD_BYTES};
+use super::injector::Served;
+use super::lane::Lane;
 use super::notice::{Counts, Notice};
-use super::wire::Fabric;
+use super::outgoing::Outgoing;
+use super::wire::{Fabric, Threading};
 use crate::base::error::{Error, ErrorKind};
-use crate::base::sync::{AtomicBool, Mutex, Ordering::Relaxed};
+use crate::base::sync::{AtomicBool, AtomicU32, Mutex, MutexGuard, Ordering::Relaxed};
 use crate::base::wait::Waiters;
 use crate::transport::node::{Exposed, Inbox};
 use crossbeam_utils::CachePadded;
@@ -21,12 +23,7 @@ pub(crate) struct Remote {
 
 /// Lanes let several threads be inside MPI at once. Each costs a communicator, and 256 KiB where it
 /// is received on. All that goes to one image takes one lane, which keeps it in order.
-const MAX_LANES: usize = 8;
-
-/// How many long messages an image receives at once.
-pub(crate) const BULK_RECEIVES: usize = 16;
-/// The images of a node for whose long messages one lane has tags.
-const IMAGES_PER_LANE: usize = (*RECEIVER_TAGS.end() - *RECEIVER_TAGS.start() + 1) as usize / BULK_RECEIVES;
+pub(super) const MAX_LANES: usize = 8;
 
 /// What all other nodes together may have waiting for one image, in each class.
 const CREDIT_PER_IMAGE: usize = 8 << 20;
@@ -34,24 +31,15 @@ const CREDIT_PER_IMAGE: usize = 8 << 20;
 /// Multiplying by this spreads numbers that are close over all 64 bits.
 const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
 
-/// How many lanes a job has. If MPI takes one thread at a time, more would only have to be polled.
-fn lanes_for(first_ranks: &[usize], takes_threads_at_once: bool) -> usize {
-    let images = first_ranks.windows(2).map(|node| node[1] - node[0]);
-    let wanted = match takes_threads_at_once {
-        true => images.sum::<usize>().min(MAX_LANES),
-        false => images.max().unwrap_or(1).div_ceil(IMAGES_PER_LANE),
-    };
-    wanted.next_power_of_two()
-}
-
-pub(super) struct LaneState {
-    pub(super) lane: Lane,
-    pub(super) collectives: CollectiveQueues,
-}
-
 pub(crate) struct Network {
     /// A power of two of them, since a division would be a tenth of a short message's cost.
-    pub(super) lanes: Box<[CachePadded<LaneState>]>,
+    pub(super) lanes: Box<[CachePadded<Lane>]>,
+    /// Turns a lane's index into its injector's.
+    injector_mask: usize,
+    /// A bit for each injector that has frames to reap, and above those, for each lane that has transfers.
+    pub(super) unreaped: CachePadded<AtomicU32>,
+    /// The longest payload of a collective or a tagged message that travels in a frame. All nodes have the same.
+    pub most_eager: usize,
     pub(super) node: usize,
     /// The rank of each node's first image, and then the number of images.
     pub(super) first_ranks: Arc<[usize]>,
@@ -76,19 +64,75 @@ impl Network {
         exposed: Arc<Exposed>,
         waiters: Arc<Waiters>,
     ) -> Self {
-        let (node, lanes) = (fabric.node(), lanes_for(&first_ranks, fabric.takes_threads_at_once()));
-        let credit = (CREDIT_PER_IMAGE / fabric.nodes()).clamp(4 << 10, 2 << 20);
+        let (node, nodes) = (fabric.node(), fabric.nodes());
+        let (threading, eager_bytes) = (fabric.threading(), fabric.eager_bytes().min(FRAME_BYTES));
+        // If MPI takes one thread at a time, more lanes would only have to be polled.
+        let lanes = match threading {
+            Threading::Serialized => 1,
+            _ => first_ranks[nodes].min(MAX_LANES).next_power_of_two(),
+        };
+        let channels = Vec::from_iter((0..lanes).map(|_| Arc::new(fabric.open_channel())));
         let open = |index| {
             let receives = (first_ranks[node]..first_ranks[node + 1]).any(|rank| rank % lanes == index);
-            LaneState {
-                lane: Lane::new(fabric.open_channel(), receives),
-                collectives: CollectiveQueues::default(),
-            }
-            .into()
+            Lane::new(&channels, index, receives, eager_bytes).into()
         };
-        let (lanes, attended) = ((0..lanes).map(open).collect(), AtomicBool::new(false));
-        let (notices, notice_parts) = Default::default();
-        Self { lanes, node, first_ranks, credit, inboxes, exposed, notices, notice_parts, waiters, attended }
+        let (unreaped, notices, notice_parts, attended) = Default::default();
+        Self {
+            lanes: (0..lanes).map(open).collect(),
+            injector_mask: if threading == Threading::Parallel { lanes - 1 } else { 0 },
+            unreaped,
+            most_eager: (2 * eager_bytes - MOST_HEAD_BYTES).min(MAX_PAYLOAD),
+            node,
+            first_ranks,
+            credit: (CREDIT_PER_IMAGE / nodes).max(4 << 10),
+            inboxes,
+            exposed,
+            notices,
+            notice_parts,
+            waiters,
+            attended,
+        }
+    }
+
+    /// Lets `fill` add records to a lane, and sends the frames that this has made ready. Never blocks.
+    #[inline(always)]
+    pub(super) fn write<R>(&self, index: usize, fill: impl FnOnce(&mut Outgoing) -> R) -> R {
+        let lane = &self.lanes[index];
+        let mut outgoing = lane.outgoing.lock();
+        let result = fill(&mut outgoing);
+        lane.is_packing.store(outgoing.is_packing(), Relaxed);
+        if !outgoing.ready.is_empty() {
+            self.inject(index, outgoing);
+        }
+        result
+    }
+
+    #[inline(never)]
+    fn inject(&self, lane: usize, outgoing: MutexGuard<'_, Outgoing>) {
+        let index = lane & self.injector_mask;
+        self.lanes[index].injector.inject(lane, outgoing, &Injecting(self, index));
+    }
+
+    pub(super) fn reap_frames(&self, index: usize) {
+        self.lanes[index].injector.reap(&Injecting(self, index));
+    }
+
+    /// Notes, under the lock on a lane's transfers, that MPI now has some, or has none any more.
+    pub(super) fn note_moving(&self, lane: usize, is_moving: bool) {
+        self.note_unreaped(MAX_LANES + lane, is_moving);
+    }
+
+    fn note_unreaped(&self, bit: usize, is_set: bool) {
+        match is_set {
+            true => self.unreaped.fetch_or(1 << bit, Relaxed),
+            false => self.unreaped.fetch_and(!(1 << bit), Relaxed),
+        };
+    }
+
+    /// The world rank of one of this node's images.
+    #[inline(always)]
+    pub(super) fn rank_of(&self, image: usize) -> usize {
+        self.first_ranks[self.node] + image
     }
 
     pub(super) fn nodes(&self) -> usize {
@@ -115,6 +159,7 @@ impl Network {
     }
 
     /// The image `rank`, if it is on `node` and that is not this one.
+    #[inline(always)]
     pub(super) fn remote(&self, node: usize, rank: u64) -> Option<Remote> {
         let ranks = self.first_ranks[node]..self.first_ranks[node + 1];
         (node != self.node && ranks.contains(&(rank as usize)))
@@ -128,33 +173,35 @@ impl Network {
 
     /// Whether a long transfer is moving, so that polling should not pause.
     pub fn is_streaming(&self) -> bool {
-        self.lanes.iter().any(|state| state.lane.is_streaming())
+        self.lanes.iter().any(|lane| lane.is_streaming.load(Relaxed))
     }
 
-    /// Whether MPI holds a user's buffer.
-    pub fn has_bulks(&self) -> bool {
-        self.lanes.iter().any(|state| state.lane.has_bulks())
-    }
-
-    /// How many MPI messages this node has sent for its images.
+    /// How many frames and long transfers this node has sent for its images.
     pub fn messages_sent(&self) -> u64 {
-        self.lanes
-            .iter()
-            .map(|state| state.lane.outgoing())
-            .map(|sent| sent.frames_sent - sent.notices_sent + sent.bulks_sent)
-            .sum()
+        let of_lane = |lane: &Lane| {
+            let long = lane.rendezvous.lock().sends_started;
+            let outgoing = lane.outgoing.lock();
+            outgoing.frames_sent - outgoing.notices_sent + long
+        };
+        self.lanes.iter().map(|lane| of_lane(lane)).sum()
+    }
+
+    /// Rises whenever this node does something that another may be waiting for.
+    pub fn answers_given(&self) -> u64 {
+        self.messages_sent()
+            + self.lanes.iter().map(|lane| lane.rendezvous.lock().receives_started).sum::<u64>()
     }
 
     /// This node's traffic so far, unless some will move with no word from another node.
     pub fn counts(&self) -> Option<Counts> {
-        self.lanes.iter().try_fold(Counts::default(), |sums, state| Some(sums + state.lane.counts()?))
+        self.lanes.iter().try_fold(Counts::default(), |sums, lane| Some(sums + lane.counts()?))
     }
 
     /// Asks the nodes whose messages are awaited whether they are in the same call.
     pub fn send_reminders(&self) {
         self.lanes
             .iter()
-            .flat_map(|state| state.collectives.reminders())
+            .flat_map(|lane| lane.collectives.reminders())
             .for_each(|(node, notice)| self.notify(node, notice));
     }
 
@@ -164,7 +211,7 @@ impl Network {
             return self.raise(notice);
         }
         let json = serde_json::to_vec(&notice).expect("a notice is plain data");
-        self.lanes[self.lane_into(node, 0)].lane.send_notice(node, &json);
+        self.write(self.lane_into(node, 0), |outgoing| outgoing.send_notice(node, &json));
     }
 
     /// Tells every other node's supervisor.
@@ -189,13 +236,15 @@ impl Network {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::lanes_for;
+/// The network, as its injector with this index sees it.
+struct Injecting<'a>(&'a Network, usize);
 
-    #[test]
-    fn a_serialized_mpi_gets_only_the_lanes_that_tags_need() {
-        assert_eq!([3, 1024, 1025, 4096].map(|images| lanes_for(&[0, 1, 1 + images], false)), [1, 1, 2, 4]);
-        assert_eq!([1, 2, 4096].map(|images| lanes_for(&[0, 1, 1 + images], true)), [2, 4, 8]);
+impl Served for Injecting<'_> {
+    fn outgoing(&self, lane: usize) -> MutexGuard<'_, Outgoing> {
+        self.0.lanes[lane].outgoing.lock()
+    }
+
+    fn note_sending(&self, is_sending: bool) {
+        self.0.note_unreaped(self.1, is_sending);
     }
 }

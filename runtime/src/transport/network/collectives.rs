@@ -2,6 +2,7 @@
 
 use super::frame::{CollectiveHead, GroupPair};
 use super::notice::Notice;
+use crate::base::envelope::RequestToSend;
 use crate::base::sync::{AtomicUsize, Mutex, Ordering::Relaxed};
 use crate::base::wait::Bells;
 use rustc_hash::FxHashMap;
@@ -10,6 +11,8 @@ use smallvec::SmallVec;
 pub(super) struct CollectiveMessage {
     pub head: CollectiveHead,
     pub payload: SmallVec<[u8; 64]>,
+    /// Stands for a long payload.
+    pub rts: Option<RequestToSend>,
 }
 
 #[derive(Default)]
@@ -41,10 +44,10 @@ impl CollectiveQueues {
         self.kept.load(Relaxed) != 0
     }
 
-    pub fn deliver(&self, head: CollectiveHead, payload: &[u8], bells: &Bells) {
+    pub fn deliver(&self, head: CollectiveHead, payload: &[u8], rts: Option<RequestToSend>, bells: &Bells) {
         let mut queues = self.by_pair.lock();
         let queue = queues.entry(head.pair).or_default();
-        queue.messages.push(CollectiveMessage { head, payload: SmallVec::from_slice(payload) });
+        queue.messages.push(CollectiveMessage { head, payload: SmallVec::from_slice(payload), rts });
         self.kept.store(self.kept.load(Relaxed) + 1, Relaxed);
         bells.ring(queue.reader.map(|(image, _)| image).as_slice());
     }

@@ -1,6 +1,6 @@
 //! Scatter, gather and exchange between groups: each pair has its own bytes.
 
-use super::lane::Bulk;
+use super::bulk::Bulk;
 use super::link::{Link, Reading};
 use crate::base::span::{Span, total_len, unpack};
 use crate::base::thresholds::ROUTED_BYTES;
@@ -94,7 +94,7 @@ impl<'a, T: Traffic + ?Sized> Delivery<'a, T> {
                 if !self.has_met(to) {
                     let spans = self.traffic.outgoing(to);
                     if self.first == 0 || total_len(&spans) > self.most_skipped {
-                        self.bulks.extend(ready!(self.link.try_send(to, &spans)));
+                        self.bulks.extend(self.link.send(to, &spans));
                     }
                 }
                 self.sent += 1;

@@ -1,32 +1,51 @@
 //! The format of the MPI messages that nodes send unasked.
 //!
-//! A frame is a run of records, and then its number (see `order`).
-//! A record is a [`Prefix`], a head whose type the prefix names, and a
-//! payload. All nodes run one build, so integers are in native order and there is no version.
+//! A frame is a [`FrameHead`] and a run of records. A record is a [`Prefix`], a head whose type the prefix
+//! names, and a payload. All nodes run one build, so integers are in native order and there is no version.
 
-use crate::base::envelope::{Class, Envelope};
-use crate::base::span::{Source, total_len};
+use crate::base::envelope::{Class, Envelope, RequestToSend};
+use crate::base::span::{Source, Target, total_len};
 use crate::transport::node::{Arithmetic, SemaphoreId, Update};
 use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
 use std::hash::Hash;
 
-/// The tag of frames. All others belong to bulk transfers.
-pub(super) const FRAME_TAG: u32 = 0;
 /// The longest frame. With MPI's own header it stays under Open MPI's 64 KiB eager limit on TCP.
 pub(super) const FRAME_BYTES: usize = 65_000;
+/// The most that a frame of one record has besides the payload.
+pub(super) const MOST_HEAD_BYTES: usize = 128;
 /// The longest payload that is sure to fit a frame.
-pub(crate) const MAX_PAYLOAD: usize = FRAME_BYTES - 128;
+pub(crate) const MAX_PAYLOAD: usize = FRAME_BYTES - MOST_HEAD_BYTES;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct FrameHead {
+    /// See `order`.
+    pub number: u32,
+    /// Of the records. Asking MPI would take longer.
+    pub len: u16,
+    /// Whether the records go on in the next frame.
+    pub is_cut: u16,
+}
+
+/// A frame that is being written. Its memory is used again and again.
+#[derive(Default)]
+pub(super) struct Frame {
+    /// At least as long as the frame.
+    pub bytes: Vec<u8>,
+    /// Of the records.
+    len: usize,
+}
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Prefix {
-    kind: u32,
+    kind: u16,
     /// Of the head and the payload.
-    len: u32,
+    len: u16,
 }
 
 pub(crate) trait Head: NoUninit {
-    const KIND: u32;
+    const KIND: u16;
 }
 
 /// Which group of which team a message is for, and which group sent it.
@@ -38,25 +57,37 @@ pub(super) struct GroupPair {
     pub from: u32,
 }
 
-/// One group's word to another, in a collective call.
+/// One group's word to another, in a collective call. Packed, so that the payload is aligned.
 #[derive(Clone, Copy, PartialEq, Debug, Pod, Zeroable)]
-#[repr(C)]
+#[repr(C, packed(4))]
 pub(super) struct CollectiveHead {
     pub pair: GroupPair,
-    /// The call's index.
-    pub call: u64,
     pub signature: u64,
-    /// If not zero, the payload is this long and comes as a transfer of its own, under `bulk_tag`.
-    pub bulk_len: u64,
-    pub bulk_tag: u64,
+    /// The low bits of the call's index.
+    pub call: u32,
 }
 
-/// The receiver is taking a long transfer, so its sender should poll without pause.
+/// The same, with a rendezvous in place of the payload.
+#[derive(Clone, Copy, PartialEq, Debug, Pod, Zeroable)]
+#[repr(C, packed(4))]
+pub(super) struct LongCollectiveHead {
+    pub head: CollectiveHead,
+    pub rts: RequestToSend,
+}
+
+/// A receiver's answer to a request to send.
 #[derive(Clone, Copy, PartialEq, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct Taking {
+pub(super) struct ClearToSend {
+    pub request: u64,
+    /// The lane that the request took.
     pub lane: u32,
+    /// The tag of the receive that has been started, or [`Self::DECLINED`].
     pub tag: u32,
+}
+
+impl ClearToSend {
+    pub const DECLINED: u32 = u32::MAX;
 }
 
 /// The payload is part of a notice for the supervisor, in JSON.
@@ -68,11 +99,11 @@ pub(super) struct NoticeHead {
 
 /// A message from one image to another.
 #[derive(Clone, Copy, PartialEq, Debug, NoUninit, CheckedBitPattern)]
-#[repr(C)]
+#[repr(C, packed(4))]
 pub(super) struct MessageHead {
     pub envelope: Envelope,
     /// A world rank.
-    pub to: u64,
+    pub to: u32,
 }
 
 /// The image `rank` has consumed messages, so more may be sent to it.
@@ -141,18 +172,19 @@ pub(super) struct Confirm {
 macro_rules! kinds {
     ($($head:ty = $kind:literal),*) => {$(
         impl Head for $head {
-            const KIND: u32 = $kind;
+            const KIND: u16 = $kind;
         }
     )*};
 }
 
-kinds!(CollectiveHead = 1, Taking = 2, NoticeHead = 3, MessageHead = 4, Credit = 5);
-kinds!(CopyHead = 6, UpdateHead = 7, SignalHead = 8, Confirm = 9);
+kinds!(CollectiveHead = 1, ClearToSend = 2, NoticeHead = 3, MessageHead = 4, Credit = 5);
+kinds!(CopyHead = 6, UpdateHead = 7, SignalHead = 8, Confirm = 9, LongCollectiveHead = 10);
 
 #[derive(PartialEq, Debug)]
 pub(super) enum Record<'a> {
     Collective(CollectiveHead, &'a [u8]),
-    Taking(Taking),
+    LongCollective(LongCollectiveHead),
+    ClearToSend(ClearToSend),
     Notice(NoticeHead, &'a [u8]),
     Message(MessageHead, &'a [u8]),
     Credit(Credit),
@@ -162,19 +194,80 @@ pub(super) enum Record<'a> {
     Confirm(Confirm),
 }
 
+#[inline(always)]
 pub(super) fn record_len<H: Head>(_: &H, payload: &[Source<'_>]) -> usize {
     size_of::<Prefix>() + size_of::<H>() + total_len(payload)
 }
 
-#[inline(always)]
-pub(super) fn append_record<H: Head>(frame: &mut Vec<u8>, head: &H, payload: &[Source<'_>]) {
-    let prefix = Prefix { kind: H::KIND, len: (size_of::<H>() + total_len(payload)) as u32 };
-    frame.extend_from_slice(bytemuck::bytes_of(&prefix));
-    frame.extend_from_slice(bytemuck::bytes_of(head));
-    payload.iter().filter(|span| !span.is_empty()).for_each(|span| span.append_to(frame));
+impl Frame {
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// With the head.
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        size_of::<FrameHead>() + self.len
+    }
+
+    #[inline(always)]
+    pub fn reusing(bytes: Vec<u8>) -> Self {
+        Self { bytes, len: 0 }
+    }
+
+    /// Room for more records. Panics past the longest frame.
+    #[inline(always)]
+    pub fn extend(&mut self, len: usize) -> &mut [u8] {
+        let (start, end) = (self.len(), self.len() + len);
+        if end > self.bytes.len() {
+            self.grow(end);
+        }
+        self.len += len;
+        &mut self.bytes[start..end]
+    }
+
+    #[cold]
+    fn grow(&mut self, len: usize) {
+        assert!(len <= FRAME_BYTES, "a record longer than a frame");
+        self.bytes.resize(len.next_power_of_two().min(FRAME_BYTES), 0);
+    }
+
+    #[inline(always)]
+    pub fn append<H: Head>(&mut self, head: &H, payload: &[Source<'_>]) {
+        let len = record_len(head, payload);
+        let prefix = Prefix { kind: H::KIND, len: (len - size_of::<Prefix>()) as u16 };
+        let (for_prefix, body) = self.extend(len).split_at_mut(size_of::<Prefix>());
+        let (for_head, mut rest) = body.split_at_mut(size_of::<H>());
+        for_prefix.copy_from_slice(bytemuck::bytes_of(&prefix));
+        for_head.copy_from_slice(bytemuck::bytes_of(head));
+        for span in payload {
+            let room = rest.split_off_mut(..span.len()).expect("it has been counted");
+            Target::of_mut(room).copy_from(*span);
+        }
+    }
+
+    /// Moves the second half of the records to the empty frame `rest`.
+    pub fn cut(&mut self, rest: &mut Self) {
+        let (end, moved) = (self.len(), self.len / 2);
+        rest.extend(moved).copy_from_slice(&self.bytes[end - moved..end]);
+        self.len -= moved;
+    }
+
+    #[inline(always)]
+    pub fn stamp(&mut self, number: u32, is_cut: bool) {
+        let head = FrameHead { number, len: self.len as u16, is_cut: is_cut.into() };
+        self.bytes[..size_of::<FrameHead>()].copy_from_slice(bytemuck::bytes_of(&head));
+    }
+
+    #[cfg(test)]
+    pub fn records(&self) -> &[u8] {
+        &self.bytes[size_of::<FrameHead>()..self.len()]
+    }
 }
 
 /// A notice has a frame to itself.
+#[inline(always)]
 pub(super) fn is_notice(mut frame: &[u8]) -> bool {
     take(&mut frame).is_some_and(|prefix: Prefix| prefix.kind == NoticeHead::KIND)
 }
@@ -185,7 +278,8 @@ pub(super) fn take_record<'a>(frame: &mut &'a [u8]) -> Option<Record<'a>> {
     let (kind, mut body) = take_body(frame)?;
     Some(match kind {
         CollectiveHead::KIND => Record::Collective(take(&mut body)?, body),
-        Taking::KIND => Record::Taking(take(&mut body)?),
+        LongCollectiveHead::KIND => Record::LongCollective(take(&mut body)?),
+        ClearToSend::KIND => Record::ClearToSend(take(&mut body)?),
         NoticeHead::KIND => Record::Notice(take(&mut body)?, body),
         MessageHead::KIND => Record::Message(take(&mut body)?, body),
         Credit::KIND => Record::Credit(take(&mut body)?),
@@ -199,7 +293,7 @@ pub(super) fn take_record<'a>(frame: &mut &'a [u8]) -> Option<Record<'a>> {
 
 /// As [`take_record`], but gives the record's kind, and its head and payload unread.
 #[inline(always)]
-pub(super) fn take_body<'a>(frame: &mut &'a [u8]) -> Option<(u32, &'a [u8])> {
+pub(super) fn take_body<'a>(frame: &mut &'a [u8]) -> Option<(u16, &'a [u8])> {
     let prefix: Prefix = take(frame)?;
     Some((prefix.kind, frame.split_off(..prefix.len as usize)?))
 }
@@ -217,8 +311,9 @@ mod tests {
     #[test]
     fn a_record_reads_back_whole_and_every_cut_is_refused() {
         let head = CollectiveHead { signature: 7, ..Zeroable::zeroed() };
-        let mut frame = Vec::new();
-        append_record(&mut frame, &head, &[Source::of(b"abc")]);
+        let mut frame = Frame::default();
+        frame.append(&head, &[Source::of(b"abc")]);
+        let frame = frame.records();
         assert_eq!(take_record(&mut &frame[..]), Some(Record::Collective(head, b"abc")));
         assert!((0..frame.len()).all(|cut| take_record(&mut &frame[..cut]).is_none()));
     }

@@ -3,6 +3,7 @@
 //! `FUZZ_FRAMES` sets how many, and `FUZZ_SEED` the first one's seed.
 #![allow(unsafe_code)]
 
+use super::channel::Remote;
 use super::frame::*;
 use super::link::Link;
 use super::value::{Spread, Value};
@@ -29,8 +30,13 @@ fn number(rng: &mut Rng, fitting: &[u64]) -> u64 {
     }
 }
 
-fn append_random_record(frame: &mut Vec<u8>, rng: &mut Rng, semaphore: SemaphoreId) {
-    let words = Vec::from_iter((0..rng.usize(..6)).map(|_| number(rng, &[0, 1, 1, 2, 3, 8])));
+fn append_random_record(frame: &mut Frame, rng: &mut Rng, semaphore: SemaphoreId) {
+    let rts =
+        [&[0][..], &[16, 16, 24, 70_000], &[0, 1, 1 << 48, 1 << 48 | 1]].map(|fitting| number(rng, fitting));
+    let words = match rng.u8(..4) {
+        0 => rts.to_vec(),
+        _ => Vec::from_iter((0..rng.usize(..6)).map(|_| number(rng, &[0, 1, 1, 2, 3, 8]))),
+    };
     let odd_bytes = if rng.u8(..8) == 0 { rng.usize(..8) } else { 0 };
     let payload = [Source::of(&words), Source::of(&[0u8; 8][..odd_bytes])];
     let contents = [
@@ -38,7 +44,6 @@ fn append_random_record(frame: &mut Vec<u8>, rng: &mut Rng, semaphore: Semaphore
         Content::RequestToSend,
         Content::Owned,
         Content::Push,
-        Content::ClearToSend,
         Content::Finished,
         Content::Active,
         Content::Reply,
@@ -49,30 +54,24 @@ fn append_random_record(frame: &mut Vec<u8>, rng: &mut Rng, semaphore: Semaphore
     match kind {
         0 | 1 => {
             let pair = GroupPair { team: any(&[0]), to: any(&[0]) as u32, from: any(&[1]) as u32 };
-            let (bulk_len, bulk_tag) = (any(&[0, 0, 16]), any(&[0, 1]));
-            append_record(
-                frame,
-                &CollectiveHead { pair, call: any(&[0]), signature: any(&[0]), bulk_len, bulk_tag },
-                &payload,
-            );
+            let head = CollectiveHead { pair, call: any(&[0]) as u32, signature: any(&[0]) };
+            match kind {
+                0 => frame.append(&head, &payload),
+                _ => frame.append(&LongCollectiveHead { head, rts: bytemuck::cast(rts) }, &[]),
+            }
         }
-        2 => append_record(frame, &Taking { lane: any(&[0]) as u32, tag: any(&[1]) as u32 }, &[]),
-        3 => append_record(frame, &NoticeHead { is_last: any(&[1]) as u32 }, &[Source::of(br#""Wave""#)]),
-        4 => append_record(
-            frame,
-            &Credit { rank: any(&[1]) as u32, class: Class::Tagged, bytes: any(&[96]) },
-            &[],
-        ),
+        2 => {
+            let [request, lane, tag] = [&[1 << 32][..], &[1], &[256, 257, u32::MAX.into()]].map(any);
+            frame.append(&ClearToSend { request, lane: lane as u32, tag: tag as u32 }, &[]);
+        }
+        3 => frame.append(&NoticeHead { is_last: any(&[1]) as u32 }, &[Source::of(br#""Wave""#)]),
+        4 => frame.append(&Credit { rank: any(&[1]) as u32, class: Class::Tagged, bytes: any(&[96]) }, &[]),
         5 | 6 => {
             let [array, start, stride, item, count, to, is_get, is_indexed] =
                 [&[0][..], &[0, 8, 56], &[8], &[8, 16], &[1, 2], &[0], &[0, 1], &[0, 1]].map(any);
             let (item, count, to, is_get, is_indexed) =
                 (item as u32, count as u32, to as u32, is_get as u16, is_indexed as u16);
-            append_record(
-                frame,
-                &CopyHead { array, start, stride, item, count, to, is_get, is_indexed },
-                &payload,
-            );
+            frame.append(&CopyHead { array, start, stride, item, count, to, is_get, is_indexed }, &payload);
         }
         7 => {
             let [array, offset, to, width] = [&[0][..], &[0, 56], &[0], &[8, 8, 4]].map(any);
@@ -85,13 +84,12 @@ fn append_random_record(frame: &mut Vec<u8>, rng: &mut Rng, semaphore: Semaphore
                 width: width as u16,
                 ..bytemuck::checked::cast([0u64; 4])
             };
-            append_record(frame, &head, &payload);
+            frame.append(&head, &payload);
         }
-        8 => append_record(frame, &SignalHead { id: semaphore, count: any(&[1]) as u32, from: 1 }, &[]),
+        8 => frame.append(&SignalHead { id: semaphore, count: any(&[1]) as u32, from: 1 }, &[]),
         9 => {
             let [bytes, rank, lane, is_answer] = [&[0][..], &[1], &[1], &[0, 1]].map(any);
-            append_record(
-                frame,
+            frame.append(
                 &Confirm { bytes, rank: rank as u32, lane: lane as u16, is_answer: is_answer as u16 },
                 &[],
             );
@@ -101,7 +99,7 @@ fn append_random_record(frame: &mut Vec<u8>, rng: &mut Rng, semaphore: Semaphore
             let [origin, tag, context, element, to] = [&[1][..], &[0], &[0, 2], &[element], &[0]].map(any);
             let envelope =
                 Envelope { content, origin: origin as u32, source: 1, tag: tag as u32, context, element };
-            append_record(frame, &MessageHead { envelope, to }, &payload);
+            frame.append(&MessageHead { envelope, to: to as u32 }, &payload);
         }
     }
 }
@@ -131,10 +129,22 @@ fn feed(seed: u64) -> bool {
             _ = Pending::receive(&actor, &query, landing, Element::of::<u64>(), BLOCKING)
         });
         Pending::fetch(&actor, &query, Target::of_mut(fetched), BLOCKING);
+        // Without credit, the send awaits clearance.
+        let (to, spent) = (Remote { rank: 1, node: 1 }, if rng.bool() { network.credit } else { 0 });
+        network.write(1, |outgoing| network.spend(outgoing, to, Class::Tagged, spent, false));
         Pending::send(&actor, actor.runtime.address_of(1), envelope, query, Source::of(&long), BLOCKING);
     }
-    let link =
-        Link { network, team: 0, nodes: &[0, 1], group: 0, image: 0, call: 0, signature: 0, is_lean: false };
+    let link = Link {
+        network,
+        team: 0,
+        nodes: &[0, 1],
+        group: 0,
+        image: 0,
+        call: 0,
+        signature: 0,
+        is_lean: false,
+        polls: 1,
+    };
     let (sum, output, spreads) = (Erased::<u64, _>::new(Sum), Target::of_mut(spread), rng.bool());
     let mut call = Box::pin(async {
         let reduction = Some((&sum as _, Target::of_mut(room)));
@@ -157,16 +167,21 @@ fn feed(seed: u64) -> bool {
         }
     });
 
-    let mut frame = Vec::new();
+    let (mut frame, mut rest, mut numbers) = <(Frame, Frame, super::order::Number)>::default();
     (0..rng.usize(1..4)).for_each(|_| append_random_record(&mut frame, rng, semaphore));
-    match (rng.u8(..8), rng.usize(..frame.len())) {
-        (0, at) => frame.truncate(at),
-        (1, at) => frame[at] ^= 1 << rng.u8(..8),
-        _ => {}
+    let (fault, at) = (rng.u8(..8), rng.usize(..frame.len()));
+    // A cut that is not marked leaves a part of a record.
+    (fault < 2).then(|| frame.cut(&mut rest));
+    frame.stamp(numbers.draw(), fault == 0);
+    if fault == 2 {
+        frame.bytes[at] ^= 1 << rng.u8(..8);
     }
-    super::order::Number::default().stamp(&mut frame);
-    // SAFETY: this wire copies at once.
-    unsafe { fabrics[1].open_channel().send(0, 0, &[Source::of(&frame)], false) };
+    let channel = fabrics[1].open_channel();
+    _ = channel.send_frame(0, frame.len(), frame.bytes);
+    if fault == 0 {
+        rest.stamp(numbers.draw(), false);
+        _ = channel.send_frame(0, rest.len(), rest.bytes);
+    }
     fabrics[1].next_round();
     let crash = catch_unwind(AssertUnwindSafe(|| {
         actor.poll_messages();
@@ -174,6 +189,7 @@ fn feed(seed: u64) -> bool {
         _ = call.as_mut().poll(&mut Context::from_waker(Waker::noop()));
     }));
     fabrics[0].cut();
+    network.poll();
     network.poll();
     drop(call);
     drop(actor);

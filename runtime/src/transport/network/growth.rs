@@ -35,6 +35,7 @@ fn count(nodes: usize, call: impl AsyncFn(Link<'_>)) -> (u64, u32) {
         call: 0,
         signature: 0,
         is_lean: false,
+        polls: 1,
     };
     let mut calls = Vec::from_iter(networks.iter().enumerate().map(|node| Box::pin(call(link(node)))));
     let has_all_finished = |_: &u32| {

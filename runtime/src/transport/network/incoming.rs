@@ -1,7 +1,7 @@
 //! The receiving side of a lane.
 
-use super::frame::{FRAME_BYTES, FRAME_TAG, is_notice};
-use super::order::{NUMBER_BYTES, Order};
+use super::frame::{FRAME_BYTES, is_notice};
+use super::order::Order;
 use super::wire::{Channel, Listener};
 
 /// Receives that are kept open, so that frames need no second copy inside MPI.
@@ -11,54 +11,82 @@ const POLLS_PER_LOOK: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Incoming {
-    /// A ring, which MPI fills in order, as a rule. Empty if nobody sends here, or once the lane has closed.
-    listeners: Vec<Listener>,
-    oldest: usize,
+    /// `None` if nobody sends here, or once the lane has closed.
+    ring: Option<Ring>,
     order: Order,
-    polls: usize,
     pub frames_read: u64,
     pub notices_read: u64,
 }
 
+/// MPI fills it in order, as a rule.
+struct Ring {
+    listeners: [Listener; LISTENERS],
+    oldest: usize,
+    polls: usize,
+}
+
+/// Who reads a lane.
+pub(super) trait Reader {
+    /// Takes a frame's records.
+    fn read(&mut self, node: usize, records: &[u8]);
+    /// Learns of a message that is no frame.
+    fn refuse(&mut self, node: usize);
+}
+
 impl Incoming {
     pub fn listening_on(channel: &Channel) -> Self {
-        let listener = |_| channel.listener(FRAME_TAG, FRAME_BYTES + NUMBER_BYTES);
-        let mut listeners = Vec::from_iter((0..LISTENERS).map(listener));
+        let mut listeners = std::array::from_fn(|_| channel.listener(FRAME_BYTES));
         listeners.iter_mut().for_each(Listener::start);
-        Self { listeners, ..Self::default() }
+        Self { ring: Some(Ring { listeners, oldest: 0, polls: 0 }), ..Self::default() }
     }
 
-    /// Hands `read` what has come and its sender. A frame that is no frame is `None`.
+    /// Asks MPI for a frame, up to so many `times`. Returns whether one has come.
     #[inline(always)]
-    pub fn poll(&mut self, mut read: impl FnMut(usize, Option<&[u8]>)) -> bool {
-        let Some((slot, node)) = self.arrival() else { return false };
-        let count_and_read = |frame: &[u8]| {
-            self.frames_read += 1;
-            self.notices_read += u64::from(is_notice(frame));
-            read(node, Some(frame));
-        };
-        let frame = self.listeners[slot].message();
-        self.order.take_in(node, frame, count_and_read).unwrap_or_else(|| read(node, None));
-        true
+    pub fn poll(&mut self, times: u32, reader: &mut impl Reader) -> bool {
+        let Self { ring: Some(ring), order, frames_read, notices_read } = self else { return false };
+        let Some((listener, node)) = ring.arrival(times) else { return false };
+        let (mut kept, frame) = (None, listener.buffer());
+        let mut next = order.admit(node, frame);
+        let is_kept = next.is_none();
+        if is_kept && order.keep(node, frame).is_none() {
+            reader.refuse(node);
+        }
+        loop {
+            if let Some(records) = next {
+                *frames_read += 1;
+                *notices_read += u64::from(is_notice(records));
+                reader.read(node, records);
+            }
+            if !is_kept {
+                return true;
+            }
+            let Some(records) = order.next_kept(node) else { return true };
+            next = Some(kept.insert(records));
+        }
     }
+}
 
+impl Ring {
     /// The listener that has a new frame, which is now the last of the ring, and the frame's sender.
     #[inline(always)]
-    fn arrival(&mut self) -> Option<(usize, usize)> {
-        let (oldest, slot) = (self.oldest, |place| place % LISTENERS);
+    fn arrival(&mut self, times: u32) -> Option<(&Listener, usize)> {
+        let oldest = self.oldest % LISTENERS;
         // Only now, when nobody is waiting for the frame that it brought.
-        self.listeners.get_mut(slot(oldest + LISTENERS - 1))?.start();
+        self.listeners[(oldest + LISTENERS - 1) % LISTENERS].start();
+        let node = self.listeners[oldest].arrival(times).or_else(|| self.look_ahead())?;
+        self.oldest = oldest + 1;
+        Some((&self.listeners[oldest], node))
+    }
+
+    /// Now and then asks a later listener, and makes that the oldest if it has a frame.
+    #[inline(never)]
+    fn look_ahead(&mut self) -> Option<usize> {
         self.polls = self.polls.wrapping_add(1);
-        let node = self.listeners[oldest].arrival().or_else(|| {
-            let ahead =
-                self.polls.is_multiple_of(POLLS_PER_LOOK).then(|| slot(self.polls / POLLS_PER_LOOK))?;
-            let node = self.listeners[slot(oldest + ahead)].arrival()?;
-            (0..ahead)
-                .rev()
-                .for_each(|step| self.listeners.swap(slot(oldest + step), slot(oldest + step + 1)));
-            Some(node)
-        })?;
-        self.oldest = slot(oldest + 1);
-        Some((oldest, node))
+        let ahead =
+            self.polls.is_multiple_of(POLLS_PER_LOOK).then_some(self.polls / POLLS_PER_LOOK % LISTENERS)?;
+        let (oldest, slot) = (self.oldest, |place| place % LISTENERS);
+        let node = self.listeners[slot(oldest + ahead)].arrival(1)?;
+        (0..ahead).rev().for_each(|step| self.listeners.swap(slot(oldest + step), slot(oldest + step + 1)));
+        Some(node)
     }
 }

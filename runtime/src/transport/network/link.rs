@@ -4,12 +4,13 @@
 //! groups that disagree read each other's signatures. One with a root mostly sends only where data goes.
 //! A disagreement then shows as a message of another call, or else as a wait, which the supervisors compare.
 
+use super::bulk::Bulk;
 use super::channel::Network;
 use super::collectives::Awaited;
 use super::doubling::Doubling;
-use super::frame::{CollectiveHead, GroupPair, MAX_PAYLOAD, Taking};
-use super::lane::{Bulk, LAST_SENDER_TAG, Lane, STREAM_BYTES};
+use super::frame::{CollectiveHead, GroupPair};
 use super::notice::Notice;
+use crate::base::envelope::RequestToSend;
 use crate::base::span::{Source, Target, total_len, unpack};
 use crate::base::wait::awaiting_network;
 use std::future::{pending, poll_fn};
@@ -36,6 +37,8 @@ pub(crate) struct Link<'a> {
     pub signature: u64,
     /// Whether messages without data are left out.
     pub is_lean: bool,
+    /// How often one attempt may ask MPI for a frame.
+    pub polls: u32,
 }
 
 /// How far the wait for one message has got.
@@ -61,7 +64,9 @@ impl Link<'_> {
     #[inline(always)]
     pub fn rooted(self, has_root: bool, most_bytes: usize) -> Self {
         Self {
-            is_lean: has_root && most_bytes <= MAX_PAYLOAD && !self.call.is_multiple_of(CALLS_PER_TRADE),
+            is_lean: has_root
+                && most_bytes <= self.network.most_eager
+                && !self.call.is_multiple_of(CALLS_PER_TRADE),
             ..self
         }
     }
@@ -78,50 +83,34 @@ impl Link<'_> {
     }
 
     #[inline(always)]
-    fn lane(&self, group: usize) -> &Lane {
-        &self.network.lanes[self.lane_into(group)].lane
-    }
-
-    /// Polls the network until `look` finds something, or nothing moves.
-    fn try_until<T>(&self, mut look: impl FnMut() -> Option<T>) -> Poll<T> {
-        loop {
-            if let Some(found) = look() {
-                return Poll::Ready(found);
-            }
-            if !self.network.poll_lane(self.lane_into(self.group), &mut |_| ()) {
-                awaiting_network();
-                return Poll::Pending;
-            }
-        }
+    fn head(&self, from: usize, to: usize) -> CollectiveHead {
+        let pair = GroupPair { team: self.team, to: to as u32, from: from as u32 };
+        CollectiveHead { pair, signature: self.signature, call: self.call as u32 }
     }
 
     /// Sends a message. A long one is still leaving, and must be passed to [`Self::finish`].
-    pub(super) async fn send<'a>(&self, to: usize, spans: &[Source<'a>]) -> Option<Bulk<'a>> {
-        poll_fn(|_| self.try_send(to, spans)).await
-    }
-
     #[inline(always)]
-    pub(super) fn try_send<'a>(&self, to: usize, spans: &[Source<'a>]) -> Poll<Option<Bulk<'a>>> {
-        let pair = GroupPair { team: self.team, to: to as u32, from: self.group as u32 };
-        let head =
-            CollectiveHead { pair, call: self.call, signature: self.signature, bulk_len: 0, bulk_tag: 0 };
-        match total_len(spans) {
-            0 if self.is_lean => {}
-            0..=MAX_PAYLOAD => self.lane(to).send(self.nodes[to], &head, spans),
-            len => {
-                return self
-                    .try_send_long(to, CollectiveHead { bulk_len: len as u64, ..head }, spans)
-                    .map(Some);
-            }
+    pub(super) fn send<'a>(&self, to: usize, spans: &[Source<'a>]) -> Option<Bulk<'a>> {
+        let len = total_len(spans);
+        if len == 0 && self.is_lean {
+            return None;
         }
-        Poll::Ready(None)
-    }
-
-    fn try_send_long<'a>(&self, to: usize, head: CollectiveHead, spans: &[Source<'a>]) -> Poll<Bulk<'a>> {
-        let (lane, node) = (self.lane(to), self.nodes[to]);
-        let tag = ready!(self.try_until(|| lane.reserve_tag()));
-        lane.send(node, &CollectiveHead { bulk_tag: tag.into(), ..head }, &[]);
-        Poll::Ready(lane.send_bulk(self.image, node, tag, spans))
+        let (network, node, lane) = (self.network, self.nodes[to], self.lane_into(to));
+        let head = self.head(self.group, to);
+        if len > network.most_eager {
+            return Some(network.send_bulk(
+                (self.image, self.lane_into(self.group)),
+                (node, lane),
+                head,
+                spans,
+            ));
+        }
+        network.write(
+            lane,
+            #[inline(always)]
+            |outgoing| outgoing.send(node, &head, spans),
+        );
+        None
     }
 
     /// Reads a group's next message. A long one is still arriving, and must be passed to [`Self::finish`].
@@ -141,31 +130,33 @@ impl Link<'_> {
         if self.is_lean && len == 0 {
             return Poll::Ready(None);
         }
-        let mut long = None;
-        ready!(self.try_read(from, reading, |head, payload| match head.bulk_len {
-            0 if payload.len() == len => unpack(payload, spans),
-            _ => long = Some(*head),
-        }));
-        let Some(head) = &long else { return Poll::Ready(None) };
-        let bulk = self.receive_long(from, head, spans);
-        reading.is_stuck = bulk.is_none();
-        if reading.is_stuck { Poll::Pending } else { Poll::Ready(bulk) }
+        let mut fits = true;
+        let rts = ready!(self.try_read(
+            from,
+            reading,
+            #[inline(always)]
+            |payload| match payload.len() == len {
+                true => unpack(payload, spans),
+                false => fits = false,
+            }
+        ));
+        if !rts.map_or(fits, |rts| rts.len == len as u64) {
+            self.refuse(from);
+            *reading = Reading { silent_polls: 0, is_stuck: true };
+            return Poll::Pending;
+        }
+        Poll::Ready(rts.map(|rts| self.receive_long(from, rts, spans)))
     }
 
     /// Reads a group's next message, of any length.
     pub(super) async fn receive_any(&self, from: usize) -> Vec<u8> {
-        let (mut reading, mut bytes, mut long) = (Reading::default(), Vec::new(), None);
-        let mut read = |head: &CollectiveHead, payload: &[u8]| match head.bulk_len {
-            0 => bytes.extend_from_slice(payload),
-            _ => long = Some(*head),
-        };
-        poll_fn(|_| self.try_read(from, &mut reading, &mut read)).await;
-        if let Some(head) = long {
-            bytes = bytemuck::try_zeroed_vec(head.bulk_len as usize).unwrap_or_default();
-            let Some(bulk) = self.receive_long(from, &head, &[Target::of_mut(&mut bytes)]) else {
-                return pending().await;
-            };
-            self.finish([bulk]).await;
+        let (mut reading, mut bytes) = (Reading::default(), Vec::new());
+        let rts =
+            poll_fn(|_| self.try_read(from, &mut reading, |payload| bytes.extend_from_slice(payload))).await;
+        if let Some(rts) = rts {
+            let Ok(room) = bytemuck::try_zeroed_vec(rts.len as usize) else { return self.reject(from).await };
+            bytes = room;
+            self.finish([self.receive_long(from, rts, &[Target::of_mut(&mut bytes)])]).await;
         }
         bytes
     }
@@ -177,17 +168,24 @@ impl Link<'_> {
     }
 
     pub(super) fn try_finish(&self, bulk: &Bulk<'_>) -> Poll<()> {
-        self.try_until(|| bulk.is_finished().then_some(()))
+        while !bulk.is_finished() {
+            if !self.network.poll_lane(self.lane_into(self.group), 1, |_| ()) {
+                awaiting_network();
+                return Poll::Pending;
+            }
+        }
+        Poll::Ready(())
     }
 
     /// Sends one message to a group and reads one from it.
     pub(super) async fn trade(&self, with: usize, outgoing: Source<'_>, incoming: Target<'_>) {
-        let sending = self.send(with, &[outgoing]).await;
+        let sending = self.send(with, &[outgoing]);
         let receiving = self.receive(with, &[incoming]).await;
         self.finish(receiving.into_iter().chain(sending)).await;
     }
 
-    /// Hands `read` a group's next message. One that this call polls for itself is still in its frame.
+    /// Hands `read` a group's next message, or gives the request to send a long one. A message that this
+    /// call polls for itself is still in its frame.
     ///
     /// Never ready if the sender is in another call; the supervisors then end the job.
     #[inline(always)]
@@ -195,62 +193,76 @@ impl Link<'_> {
         &self,
         from: usize,
         reading: &mut Reading,
-        mut read: impl FnMut(&CollectiveHead, &[u8]),
-    ) -> Poll<()> {
-        let pair = GroupPair { team: self.team, to: self.group as u32, from: from as u32 };
-        let (network, lane) = (self.network, self.lane_into(self.group));
+        mut read: impl FnMut(&[u8]),
+    ) -> Poll<Option<RequestToSend>> {
+        let (network, lane, due) = (self.network, self.lane_into(self.group), self.head(from, self.group));
         let queues = &network.lanes[lane].collectives;
-        // The index of the message's call, and whether that agrees with ours.
-        let mut open = |head: &CollectiveHead, payload: &[u8]| {
-            let agrees = (head.call, head.signature) == (self.call, self.signature);
-            agrees.then(|| read(head, payload));
-            (head.call, agrees)
-        };
-        while !reading.is_stuck {
+        loop {
             // A thread looks once more after it has got ready to sleep, and so leaves word then.
             let is_silent =
                 reading.silent_polls > 0 && !queues.keeps_any() && !network.waiters.bells.anyone_asleep();
-            reading.silent_polls = if is_silent { reading.silent_polls - 1 } else { 0 };
-            let mut found = None;
             if !is_silent {
-                let awaited = Awaited { node: self.nodes[from], call: self.call, signature: self.signature };
-                found = queues.take(pair, (self.image, awaited)).map(|kept| open(&kept.head, &kept.payload));
+                std::hint::cold_path();
+                return self.try_read_kept(from, reading, &mut read);
             }
-            let has_moved = found.is_some()
-                || network.poll_lane(lane, &mut |mut fresh| {
-                    if is_silent && found.is_none() && !queues.keeps_any() {
-                        found = fresh
-                            .take_if(|head: &CollectiveHead, _| head.pair == pair)
-                            .map(|(head, payload)| open(&head, payload));
+            reading.silent_polls -= 1;
+            let mut has_read = false;
+            let has_moved = network.poll_lane(
+                lane,
+                self.polls,
+                #[inline(always)]
+                |mut fresh| {
+                    if !has_read
+                        && !queues.keeps_any()
+                        && let Some((_, payload)) = fresh.take_if(|head: &CollectiveHead, _| *head == due)
+                    {
+                        read(payload);
+                        has_read = true;
                     }
-                });
-            match found {
-                Some((_, true)) => return Poll::Ready(()),
-                Some((call, false)) => {
-                    network.notify(0, Notice::Disagreement { team: self.team, call: self.call.min(call) });
-                    reading.is_stuck = true;
-                }
-                None if has_moved => {}
-                None => {
-                    awaiting_network();
-                    break;
-                }
+                },
+            );
+            if has_read {
+                return Poll::Ready(None);
+            } else if !has_moved {
+                awaiting_network();
+                return Poll::Pending;
             }
+        }
+    }
+
+    /// The same, by way of the lane's queues, which know whom to wake.
+    #[inline(never)]
+    fn try_read_kept(
+        &self,
+        from: usize,
+        reading: &mut Reading,
+        read: &mut dyn FnMut(&[u8]),
+    ) -> Poll<Option<RequestToSend>> {
+        let (network, lane, due) = (self.network, self.lane_into(self.group), self.head(from, self.group));
+        let awaited = Awaited { node: self.nodes[from], call: self.call, signature: self.signature };
+        reading.silent_polls = 0;
+        while !reading.is_stuck {
+            let Some(kept) = network.lanes[lane].collectives.take(due.pair, (self.image, awaited)) else {
+                if network.poll_lane(lane, 1, |_| ()) {
+                    continue;
+                }
+                awaiting_network();
+                break;
+            };
+            if kept.head == due {
+                kept.rts.is_none().then(|| read(&kept.payload));
+                return Poll::Ready(kept.rts);
+            }
+            let behind = (due.call.wrapping_sub(kept.head.call) as i32).max(0);
+            let call = self.call.saturating_sub(behind as u64);
+            network.notify(0, Notice::Disagreement { team: self.team, call });
+            reading.is_stuck = true;
         }
         Poll::Pending
     }
 
-    /// Starts receiving the data that follows `head`. Fails the job if that would not fill `spans`.
-    fn receive_long<'a>(&self, from: usize, head: &CollectiveHead, spans: &[Target<'a>]) -> Option<Bulk<'a>> {
-        let (len, node, tag) = (total_len(spans), self.nodes[from], head.bulk_tag as u32);
-        if head.bulk_len != len as u64 || !(1..=LAST_SENDER_TAG.into()).contains(&head.bulk_tag) {
-            self.refuse(from);
-            return None;
-        }
-        if len >= STREAM_BYTES {
-            self.lane(from).send(node, &Taking { lane: self.lane_into(self.group) as u32, tag }, &[]);
-        }
-        Some(self.lane(self.group).receive_bulk(self.image, node, tag, spans))
+    fn receive_long<'a>(&self, from: usize, rts: RequestToSend, spans: &[Target<'a>]) -> Bulk<'a> {
+        self.network.receive_bulk((self.image, self.lane_into(self.group)), self.nodes[from], rts, spans)
     }
 
     /// Fails the job for a message that does not fit its call. Never finishes.

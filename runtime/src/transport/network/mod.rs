@@ -1,6 +1,7 @@
 //! Traffic between nodes. The only place that names MPI.
 
 mod access;
+mod bulk;
 mod channel;
 mod collectives;
 mod delivery;
@@ -11,24 +12,28 @@ mod fuzz;
 #[cfg(all(test, not(loom)))]
 mod growth;
 mod incoming;
+mod injector;
 mod lane;
 mod ledger;
 mod link;
+mod long;
 mod notice;
 mod order;
+mod outgoing;
 mod packs;
 mod polling;
+mod rendezvous;
 mod routing;
 mod scan;
 mod value;
 mod wire;
 
 pub(crate) use access::{ACCESS_BYTES, READER, ReplyTo, TO_READER, no_such_semaphore};
-pub(crate) use channel::{BULK_RECEIVES, Network, Remote};
+pub(crate) use channel::{Network, Remote};
 pub(crate) use delivery::{Delivery, Spans, Traffic};
 pub(crate) use frame::{CopyHead, Head, MAX_PAYLOAD, SignalHead, UpdateHead};
-pub(crate) use lane::Bulk;
 pub(crate) use link::Link;
+pub(crate) use long::credit_of;
 pub(crate) use notice::{Census, Counts, Notice, Question, Rest, Testimony, Unread};
 pub(crate) use packs::CreditUse;
 pub(crate) use polling::Fresh;

@@ -1,12 +1,12 @@
-//! Puts frames back in the order that they were sent.
+//! Puts frames back in the order that they were sent, and joins those that were cut.
 //!
 //! MPI promises no order among the sends of different threads, nor among their receives. So each frame
-//! ends with its number, which counts the frames from its sender on that lane.
+//! has a number, which counts the frames from its sender on that lane.
 
+use super::frame::{FRAME_BYTES, FrameHead, take};
 use crate::base::dense::Dense;
 use rustc_hash::FxHashMap;
 
-pub(super) const NUMBER_BYTES: usize = size_of::<u32>();
 /// Just short of wrapping, so that every test crosses the limit.
 const FIRST_NUMBER: u32 = u32::MAX - 2;
 
@@ -21,54 +21,84 @@ impl Default for Number {
 
 impl Number {
     #[inline(always)]
-    pub fn stamp(&mut self, frame: &mut Vec<u8>) {
-        frame.extend_from_slice(&self.0.to_ne_bytes());
-        self.0 = self.0.wrapping_add(1);
+    pub fn draw(&mut self) -> u32 {
+        let next = self.0.wrapping_add(1);
+        std::mem::replace(&mut self.0, next)
     }
 }
 
 #[derive(Default)]
 pub(super) struct Order {
     awaited: Dense<Number>,
-    early: FxHashMap<(usize, u32), Vec<u8>>,
+    /// Frames that cannot be read yet, by node and number, and whether each was cut.
+    kept: FxHashMap<(usize, u32), (Vec<u8>, bool)>,
 }
 
 impl Order {
-    /// Hands `read` the frames from `node` whose turn has come, without their numbers. `None` if there is no number.
+    /// The records of a frame from `node`, if they are whole, and all that can be read now.
     #[inline(always)]
-    pub fn take_in(&mut self, node: usize, frame: &[u8], mut read: impl FnMut(&[u8])) -> Option<()> {
-        let (mut frame, number) = frame.split_last_chunk()?;
-        let (number, Number(awaited)) = (u32::from_ne_bytes(*number), self.awaited.at(node));
-        if number != *awaited {
-            return self.early.insert((node, number), frame.to_vec()).is_none().then_some(());
+    pub fn admit<'a>(&mut self, node: usize, mut frame: &'a [u8]) -> Option<&'a [u8]> {
+        let (head, awaited) = (take::<FrameHead>(&mut frame)?, self.awaited.at(node));
+        let records = frame.get(..head.len.into())?;
+        (head.number == awaited.0 && head.is_cut == 0 && self.kept.is_empty()).then(|| {
+            awaited.draw();
+            records
+        })
+    }
+
+    /// Keeps a frame that was not admitted. `None` if it is no frame, or repeats a number.
+    pub fn keep(&mut self, node: usize, mut frame: &[u8]) -> Option<()> {
+        let head: FrameHead = take(&mut frame)?;
+        let mut records =
+            Vec::with_capacity((usize::from(head.len) << u32::from(head.is_cut != 0)).min(FRAME_BYTES));
+        records.extend_from_slice(frame.get(..head.len.into())?);
+        self.kept.insert((node, head.number), (records, head.is_cut != 0)).is_none().then_some(())
+    }
+
+    /// The records from `node` whose turn has come, out of those that were kept.
+    pub fn next_kept(&mut self, node: usize) -> Option<Vec<u8>> {
+        let awaited = self.awaited.at(node);
+        let (_, is_cut) = *self.kept.get(&(node, awaited.0))?;
+        let rest = if is_cut { Some(self.kept.remove(&(node, awaited.0.wrapping_add(1)))?) } else { None };
+        let (mut records, _) = self.kept.remove(&(node, awaited.draw()))?;
+        if let Some((rest, _)) = rest {
+            awaited.draw();
+            records.extend_from_slice(&rest);
         }
-        let mut kept;
-        loop {
-            read(frame);
-            *awaited = awaited.wrapping_add(1);
-            let next = (!self.early.is_empty()).then(|| self.early.remove(&(node, *awaited)));
-            let Some(next) = next.flatten() else { return Some(()) };
-            kept = next;
-            frame = &kept;
-        }
+        Some(records)
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use super::super::frame::Frame;
     use super::*;
 
     #[test]
-    fn shuffled_frames_are_read_in_order() {
-        let (mut numbers, mut order, mut read) =
-            (<[Number; 2]>::default(), Order::default(), [vec![], vec![]]);
-        let mut frames = Vec::from_iter((0..40u8).map(|serial| (usize::from(serial % 2), vec![serial / 2])));
-        frames.iter_mut().for_each(|(node, frame)| numbers[*node].stamp(frame));
-        fastrand::Rng::with_seed(1).shuffle(&mut frames);
-        for (node, frame) in frames {
-            order.take_in(node, &frame, |frame| read[node].extend_from_slice(frame)).unwrap();
+    fn shuffled_frames_are_read_whole_and_in_order() {
+        let (mut numbers, mut order, mut frames) = (<[Number; 2]>::default(), Order::default(), Vec::new());
+        for serial in 0..40u8 {
+            let (node, is_cut) = (usize::from(serial % 2), serial % 3 == 0);
+            let (mut frame, mut rest) = <(Frame, Frame)>::default();
+            frame.extend(3).fill(serial / 2);
+            is_cut.then(|| frame.cut(&mut rest));
+            frame.stamp(numbers[node].draw(), is_cut);
+            frames.push((node, frame));
+            if is_cut {
+                rest.stamp(numbers[node].draw(), false);
+                frames.push((node, rest));
+            }
         }
-        assert_eq!(read, [Vec::from_iter(0..20), Vec::from_iter(0..20)]);
-        assert!(order.early.is_empty() && order.take_in(0, &[0; 3], |_| ()).is_none());
+        fastrand::Rng::with_seed(1).shuffle(&mut frames[5..]);
+        let mut read = [vec![], vec![]];
+        for (node, Frame { bytes, .. }) in frames {
+            match order.admit(node, &bytes) {
+                Some(records) => read[node].push(records.to_vec()),
+                None => order.keep(node, &bytes).unwrap(),
+            }
+            read[node].extend(std::iter::from_fn(|| order.next_kept(node)));
+        }
+        assert!(read.iter().all(|read| read.iter().cloned().eq((0..20).map(|serial| vec![serial; 3]))));
+        assert!(order.kept.is_empty() && order.keep(0, &[0; 3]).is_none());
     }
 }

@@ -1,14 +1,11 @@
-//! Messages between images of different nodes: packed when they follow closely, and bounded by credit.
-//!
-//! The first message to a node leaves at once. Those that follow gather in a pack, which leaves when
-//! it is full, when a thread that added to it waits, or when the helper comes round.
+//! Eager messages between images of different nodes: packed when they follow closely, and bounded by credit.
 
-use super::channel::{BULK_RECEIVES, Network, Remote};
+use super::channel::{Network, Remote};
 use super::frame::{Credit, MessageHead};
-use super::lane::{Bulk, Outgoing};
-use super::wire::MAX_TAG;
+use super::outgoing::Outgoing;
 use crate::base::envelope::{Class, Envelope, footprint};
-use crate::base::span::{Source, Target};
+use crate::base::span::Source;
+use crate::base::sync::Ordering::Relaxed;
 use std::cell::Cell;
 
 thread_local! {
@@ -41,6 +38,24 @@ impl Network {
         &mut outgoing.peers.at(to.node).spent.at(place)[class as usize]
     }
 
+    /// Uses credit for a payload of `len` bytes. If that `is_required`, returns false for want of it.
+    #[inline(always)]
+    pub(super) fn spend(
+        &self,
+        outgoing: &mut Outgoing,
+        to: Remote,
+        class: Class,
+        len: usize,
+        is_required: bool,
+    ) -> bool {
+        let spent = self.spent(outgoing, to, class);
+        let is_granted = *spent < self.credit || !is_required;
+        if is_granted {
+            *spent += footprint(len);
+        }
+        is_granted
+    }
+
     /// Sends a message, and never blocks. Returns false, having sent nothing, for want of credit.
     pub fn send(
         &self,
@@ -49,48 +64,69 @@ impl Network {
         payload: [Source<'_>; 2],
         credit_use: CreditUse,
     ) -> bool {
-        let index = self.lane_of(to.rank);
-        let mut outgoing = self.lanes[index].lane.outgoing();
-        if let CreditUse::Required(class) | CreditUse::Overdrawn(class) = credit_use {
-            let spent = self.spent(&mut outgoing, to, class);
-            if *spent >= self.credit && matches!(credit_use, CreditUse::Required(_)) {
-                return false;
-            }
-            *spent += footprint(payload[0].len() + payload[1].len());
-        }
-        let head = MessageHead { envelope: *envelope, to: to.rank as u64 };
-        outgoing.batch(to.node, |outgoing| outgoing.append(to.node, &head, &payload));
-        mark_used(index);
-        true
+        let (lane, len) = (self.lane_of(to.rank), payload[0].len() + payload[1].len());
+        mark_used(lane);
+        self.write(
+            lane,
+            #[inline(always)]
+            |outgoing| {
+                if let CreditUse::Required(class) | CreditUse::Overdrawn(class) = credit_use
+                    && !self.spend(outgoing, to, class, len, matches!(credit_use, CreditUse::Required(_)))
+                {
+                    return false;
+                }
+                let head = MessageHead { envelope: *envelope, to: to.rank as u32 };
+                outgoing.batch(
+                    to.node,
+                    #[inline(always)]
+                    |outgoing| outgoing.add(to.node, &head, &payload),
+                );
+                true
+            },
+        )
     }
 
     /// Sends the packs that the calling thread has added to.
-    #[inline]
+    #[inline(always)]
     pub fn flush_own(&self) {
         if USED_LANES.get() != 0 {
-            let used = USED_LANES.take();
-            let lanes = self.lanes.iter().enumerate().filter(|(index, _)| used >> index & 1 == 1);
-            lanes.for_each(|(_, lane)| lane.lane.flush());
+            self.flush(USED_LANES.take());
         }
     }
 
     pub fn flush_all(&self) {
-        self.lanes.iter().for_each(|lane| lane.lane.flush());
+        self.flush((1 << self.lanes.len()) - 1);
+    }
+
+    /// `lanes` has a bit for each.
+    fn flush(&self, mut lanes: u32) {
+        while lanes != 0 {
+            let lane = lanes.trailing_zeros() as usize;
+            lanes &= lanes - 1;
+            if self.lanes.get(lane).is_some_and(|lane| lane.is_packing.load(Relaxed)) {
+                self.write(lane, Outgoing::flush);
+            }
+        }
     }
 
     /// Notes that the image `rank` has consumed a message, and in time gives `from` its credit back.
+    #[inline(always)]
     pub fn repay(&self, rank: usize, from: Remote, class: Class, len: usize, owed: &mut usize) {
         *owed += footprint(len);
-        if *owed >= self.credit / 2 {
-            let credit = Credit { rank: rank as u32, class, bytes: std::mem::take(owed) as u64 };
-            self.lanes[self.lane_of(from.rank)].lane.send(from.node, &credit, &[]);
+        if *owed >= self.credit / 4 {
+            self.send_credit(from, Credit { rank: rank as u32, class, bytes: std::mem::take(owed) as u64 });
         }
+    }
+
+    #[cold]
+    fn send_credit(&self, to: Remote, credit: Credit) {
+        self.write(self.lane_of(to.rank), |outgoing| outgoing.send(to.node, &credit, &[]));
     }
 
     /// `None` if the image is not on `node`.
     pub(super) fn take_credit(&self, node: usize, Credit { rank, class, bytes }: Credit) -> Option<()> {
         let from = self.remote(node, rank.into())?;
-        let mut outgoing = self.lanes[self.lane_of(from.rank)].lane.outgoing();
+        let mut outgoing = self.lanes[self.lane_of(from.rank)].outgoing.lock();
         let spent = self.spent(&mut outgoing, from, class);
         let was_out = *spent >= self.credit;
         *spent = spent.saturating_sub(bytes as usize);
@@ -98,24 +134,5 @@ impl Network {
             self.waiters.bells.ring_all();
         }
         Some(())
-    }
-
-    /// Starts the `image`-th image's receive number `slot` of a long message. Returns its tag too.
-    pub fn receive_long<'a>(
-        &self,
-        image: usize,
-        slot: usize,
-        from: Remote,
-        target: Target<'a>,
-    ) -> (Bulk<'a>, u32) {
-        // Counted down from the top, clear of collectives' tags. No two images of a lane share one.
-        let tag = MAX_TAG - (image / self.lanes.len() * BULK_RECEIVES + slot) as u32;
-        let lane = &self.lanes[self.lane_of(self.first_ranks[self.node] + image)].lane;
-        (lane.receive_bulk(image, from.node, tag, &[target]), tag)
-    }
-
-    /// Starts sending a long message for which a receive has been started.
-    pub fn send_long<'a>(&self, image: usize, to: Remote, tag: u32, source: Source<'a>) -> Bulk<'a> {
-        self.lanes[self.lane_of(to.rank)].lane.send_awaited(image, to.node, tag, source)
     }
 }

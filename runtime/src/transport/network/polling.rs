@@ -1,12 +1,13 @@
 //! Reading frames, and handing each record to its user.
 
 use super::access::LastArray;
-use super::channel::Network;
-use super::frame::{Head, MessageHead, Record, take, take_body, take_record};
-use super::lane::{Lane, RECEIVER_TAGS};
+use super::channel::{MAX_LANES, Network};
+use super::frame::{Head, LongCollectiveHead, MessageHead, Record, take, take_body, take_record};
+use super::incoming::Reader;
 use super::notice::Notice;
+use super::rendezvous::Place;
 use super::wire::Fabric;
-use crate::base::envelope::{ClearToSend, Content, Envelope, RequestToSend};
+use crate::base::envelope::{Content, Envelope};
 use crate::base::span::Source;
 use crate::base::sync::Ordering::Relaxed;
 use bytemuck::CheckedBitPattern;
@@ -43,48 +44,88 @@ impl<'frame> Fresh<'_, 'frame> {
         wanted: impl FnOnce(&Envelope) -> bool,
     ) -> Option<(Envelope, &'frame [u8])> {
         let (network, node) = (self.network, self.node);
-        let (head, payload) = self.take_if(|MessageHead { envelope, to }, payload| {
-            *to == rank as u64 && network.is_credible(node, envelope, payload) && wanted(envelope)
-        })?;
+        let (head, payload) = self.take_if(
+            #[inline(always)]
+            |&MessageHead { envelope, to }, payload| {
+                to as usize == rank && network.is_credible(node, &envelope, payload) && wanted(&envelope)
+            },
+        )?;
         Some((head.envelope, payload))
+    }
+}
+
+/// Reads a lane's frames, at each of which `claim` has the first look.
+struct Polling<'a, C> {
+    network: &'a Network,
+    lane: usize,
+    claim: C,
+}
+
+impl<C: FnMut(Fresh<'_, '_>)> Reader for Polling<'_, C> {
+    #[inline(always)]
+    fn read(&mut self, node: usize, mut frame: &[u8]) {
+        (self.claim)(Fresh { network: self.network, node, frame: &mut frame });
+        if !frame.is_empty() {
+            self.network.dispatch_all(self.lane, node, frame);
+        }
+    }
+
+    fn refuse(&mut self, node: usize) {
+        self.network.reject(node, "a frame without a fresh number");
     }
 }
 
 impl Network {
     /// Polls every lane once. Returns whether anything happened.
     pub fn poll(&self) -> bool {
-        (0..self.lanes.len()).fold(self.reap(), |moved, lane| self.read_frame(lane, &mut |_| ()) | moved)
+        (0..self.lanes.len()).fold(self.reap(), |moved, lane| self.read_frame(lane, 1, |_| ()) | moved)
     }
 
     /// Polls for one of this node's images. `claim` has the first look at each frame.
-    #[inline]
-    pub fn poll_for(&self, rank: usize, claim: &mut dyn FnMut(Fresh<'_, '_>)) -> bool {
-        self.poll_lane(self.lane_of(rank), claim)
+    #[inline(always)]
+    pub fn poll_for(&self, rank: usize, times: u32, claim: impl FnMut(Fresh<'_, '_>)) -> bool {
+        self.poll_lane(self.lane_of(rank), times, claim)
     }
 
-    #[inline]
-    pub(super) fn poll_lane(&self, index: usize, claim: &mut dyn FnMut(Fresh<'_, '_>)) -> bool {
-        self.read_frame(index, claim) | self.reap()
+    /// Asks MPI for a frame up to so many `times`, or once if there is other work.
+    #[inline(always)]
+    pub(super) fn poll_lane(&self, lane: usize, times: u32, claim: impl FnMut(Fresh<'_, '_>)) -> bool {
+        let times = if self.unreaped.load(Relaxed) >> MAX_LANES == 0 { times } else { 1 };
+        let has_read = self.read_frame(lane, times, claim);
+        self.attend();
+        has_read || self.reap()
     }
 
     #[inline(always)]
-    fn reap(&self) -> bool {
+    fn attend(&self) {
         if !self.attended.load(Relaxed) {
             self.attended.store(true, Relaxed);
         }
-        self.lanes.iter().fold(false, |moved, state| state.lane.reap(&self.waiters.bells) | moved)
     }
 
-    fn read_frame(&self, index: usize, claim: &mut dyn FnMut(Fresh<'_, '_>)) -> bool {
-        let has_read = self.lanes[index].lane.poll(|node, frame| {
-            let Some(mut frame) = frame else { return self.reject(node, "a frame without a fresh number") };
-            claim(Fresh { network: self, node, frame: &mut frame });
-            if !frame.is_empty() {
-                self.dispatch_all(index, node, frame);
+    /// Ends what MPI has finished sending or receiving. Returns whether that included a long transfer.
+    #[inline(never)]
+    fn reap(&self) -> bool {
+        self.attend();
+        let (mut unreaped, mut has_moved) = (self.unreaped.load(Relaxed), false);
+        while unreaped != 0 {
+            match unreaped.trailing_zeros() as usize {
+                injector @ ..MAX_LANES => self.reap_frames(injector),
+                bit => has_moved |= self.reap_transfers(bit - MAX_LANES),
             }
-        });
+            unreaped &= unreaped - 1;
+        }
+        has_moved
+    }
+
+    /// Does nothing while another thread polls the lane.
+    #[inline(always)]
+    fn read_frame(&self, lane: usize, times: u32, claim: impl FnMut(Fresh<'_, '_>)) -> bool {
+        let Some(mut incoming) = self.lanes[lane].incoming.try_lock() else { return false };
+        let has_read = incoming.poll(times, &mut Polling { network: self, lane, claim });
+        drop(incoming);
+        // Replies to what the frame asked.
         if has_read {
-            // Replies to what the frame asked.
             self.flush_own();
         }
         has_read
@@ -113,9 +154,13 @@ impl Network {
     ) -> Option<()> {
         match record {
             Record::Collective(head, payload) => {
-                self.lanes[lane].collectives.deliver(head, payload, &self.waiters.bells)
+                self.lanes[lane].collectives.deliver(head, payload, None, &self.waiters.bells)
             }
-            Record::Taking(taking) => self.lanes.get(taking.lane as usize)?.lane.mark_stream(taking.tag),
+            Record::LongCollective(LongCollectiveHead { head, rts }) => {
+                Place::is_credible(&rts, self.lanes.len()).then_some(())?;
+                self.lanes[lane].collectives.deliver(head, &[], Some(rts), &self.waiters.bells)
+            }
+            Record::ClearToSend(answer) => self.take_answer(node, answer)?,
             Record::Notice(head, json) => self.take_notice(node, json, head.is_last != 0)?,
             Record::Credit(credit) => self.take_credit(node, credit)?,
             Record::Message(MessageHead { envelope, to }, payload) => {
@@ -135,11 +180,9 @@ impl Network {
         self.remote(node, envelope.origin.into()).is_some()
             && match envelope.content {
                 Content::Eager | Content::Active | Content::Reply => true,
-                Content::RequestToSend => payload.len() == size_of::<RequestToSend>(),
-                Content::Finished => payload.len() == size_of::<u64>(),
-                Content::ClearToSend => bytemuck::try_pod_read_unaligned(payload)
-                    .is_ok_and(|clearance: ClearToSend| RECEIVER_TAGS.contains(&clearance.bulk_tag)),
-                Content::Owned | Content::Push => false,
+                Content::RequestToSend => bytemuck::try_pod_read_unaligned(payload)
+                    .is_ok_and(|rts| Place::is_credible(&rts, self.lanes.len())),
+                Content::Owned | Content::Finished | Content::Push => false,
             }
     }
 
@@ -155,10 +198,12 @@ impl Network {
     }
 
     /// Polls until there are notices or it is time to stop `waiting`, since the helper may be stopped.
+    /// Only for a job that has failed.
     pub fn await_notices(&self, waiting: Duration) -> Vec<Notice> {
         let start = Instant::now();
         while self.notices.lock().is_empty() && start.elapsed() < waiting {
             if !self.poll() {
+                self.discard_unmatched();
                 std::thread::sleep(Duration::from_millis(1));
             }
         }
@@ -168,18 +213,20 @@ impl Network {
     /// Waits until no frame is on its way, which a later job could mistake for its own. Then lets go
     /// of MPI, even if a user has leaked a handle. Collective, once no thread can start a long transfer.
     pub fn close(&self, fabric: &Fabric) {
-        let lanes = || self.lanes.iter().map(|state| &state.lane);
         let mut previous = None;
         loop {
             self.flush_all();
             while self.poll() {}
-            let (sent, read) = (
-                lanes().map(|lane| lane.outgoing().frames_sent).sum(),
-                lanes().map(|lane| lane.frames_read().0).sum(),
-            );
-            let totals = fabric.sum([sent, read, lanes().any(Lane::has_sends).into()]);
+            self.discard_unmatched();
+            let mut counts = [0, 0, u64::from(self.unreaped.load(Relaxed) % (1 << MAX_LANES))];
+            for lane in &self.lanes {
+                counts[0] += lane.outgoing.lock().frames_sent;
+                counts[1] += lane.incoming.lock().frames_read;
+                counts[2] += u64::from(lane.rendezvous.lock().has_sends());
+            }
+            let totals = fabric.sum(counts);
             if totals == [totals[0], totals[0], 0] && previous == Some(totals) {
-                return lanes().for_each(Lane::close);
+                return self.lanes.iter().for_each(|lane| lane.close());
             }
             previous = Some(totals);
         }

@@ -91,7 +91,7 @@ impl Link<'_> {
                 put_parcel(&mut staying, label, bytes);
             }
         }
-        let sending = self.send(partner, &[Source::of(&leaving)]).await;
+        let sending = self.send(partner, &[Source::of(&leaving)]);
         if trade {
             staying.extend(self.receive_any(partner).await);
         }

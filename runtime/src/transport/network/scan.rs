@@ -35,7 +35,7 @@ impl Link<'_> {
             }
         }
         if let Some(extra) = doubling.extra_of(self.group) {
-            self.finish(self.send(extra, &[prefix_of(self.group).source()]).await).await;
+            self.finish(self.send(extra, &[prefix_of(self.group).source()])).await;
         }
     }
 }

@@ -4,8 +4,8 @@
 //! then put together again, so that no group sends more than twice its length. Operands are always
 //! combined in group order and with the same brackets, so the bits of a result never vary.
 
+use super::bulk::Bulk;
 use super::doubling::Doubling;
-use super::lane::Bulk;
 use super::link::{Link, Reading};
 use crate::base::span::{Combine, Source, Target};
 use crate::base::thresholds::HALVING_BYTES;
@@ -114,7 +114,7 @@ impl<'a> Spread<'a> {
                 };
                 self.sending = Some(match outgoing {
                     Carried::NoMessage => None,
-                    _ => ready!(link.try_send(partner, &[part])),
+                    _ => link.send(partner, &[part]),
                 });
             }
             if self.receiving.is_none() {

@@ -1,9 +1,9 @@
-//! The wire of a build without MPI. No value of these types exists.
-#![allow(unsafe_code)]
+//! The wire of a build without MPI. No fabric exists, and so no channel.
 
+use super::{Endpoint, Threading};
 use crate::base::error::{Error, ErrorKind};
 use crate::base::launch::Launch;
-use crate::base::span::{Source, Target};
+use crate::base::span::Held;
 
 /// The version of the MPI library in this build: `None`, as it has none. Not collective.
 pub fn mpi_library() -> Option<String> {
@@ -13,7 +13,9 @@ pub fn mpi_library() -> Option<String> {
 pub(crate) enum Fabric {}
 pub(crate) struct Channel(Fabric);
 pub(crate) struct Listener(Fabric);
-pub(crate) struct Transfer(Fabric);
+pub(crate) struct Leaving(Fabric);
+#[derive(Default)]
+pub(crate) struct Transfers(());
 
 impl Fabric {
     pub fn connect(launch: Option<Launch>, required: bool) -> Result<Option<Self>, Error> {
@@ -44,7 +46,11 @@ impl Fabric {
         match *self {}
     }
 
-    pub fn takes_threads_at_once(&self) -> bool {
+    pub fn eager_bytes(&self) -> usize {
+        match *self {}
+    }
+
+    pub fn threading(&self) -> Threading {
         match *self {}
     }
 
@@ -58,15 +64,21 @@ impl Fabric {
 }
 
 impl Channel {
-    pub unsafe fn send(&self, _: usize, _: u32, _: &[Source<'_>], _: bool) -> Transfer {
+    pub fn send_frame(&self, _: usize, _: usize, _: Vec<u8>) -> Result<Vec<u8>, Leaving> {
         match self.0 {}
     }
 
-    pub unsafe fn receive(&self, _: usize, _: u32, _: &[Target<'_>]) -> Transfer {
+    pub fn listener(&self, _: usize) -> Listener {
         match self.0 {}
     }
 
-    pub fn listener(&self, _: u32, _: usize) -> Listener {
+    pub fn discard_unmatched(&self) {
+        match self.0 {}
+    }
+}
+
+impl Leaving {
+    pub fn try_finish(&mut self) -> Option<Vec<u8>> {
         match self.0 {}
     }
 }
@@ -76,21 +88,31 @@ impl Listener {
         match self.0 {}
     }
 
-    pub fn arrival(&mut self) -> Option<usize> {
+    pub fn arrival(&mut self, _: u32) -> Option<usize> {
         match self.0 {}
     }
 
-    pub fn message(&self) -> &[u8] {
+    pub fn buffer(&self) -> &[u8] {
         match self.0 {}
     }
 }
 
-impl Transfer {
-    pub fn is_finished(&mut self) -> bool {
-        match self.0 {}
+impl Transfers {
+    pub fn send(&mut self, _: usize, to: Endpoint<'_>, _: impl AsRef<[Held<false>]>, _: bool) {
+        match to.0.0 {}
     }
 
-    pub fn cancel(&mut self) {
-        match self.0 {}
+    pub fn receive(&mut self, _: usize, from: Endpoint<'_>, _: impl AsRef<[Held<true>]>) {
+        match from.0.0 {}
     }
+
+    pub fn receive_own(&mut self, _: usize, from: Endpoint<'_>, _: usize) {
+        match from.0.0 {}
+    }
+
+    pub fn reap(&mut self) -> Vec<(usize, Vec<u8>)> {
+        Vec::new()
+    }
+
+    pub fn cancel_receives(&mut self) {}
 }

@@ -1,10 +1,10 @@
 //! The wire of unit tests: any number of nodes in one thread, round by round.
-#![allow(unsafe_code)]
 #![cfg_attr(loom, allow(dead_code))]
 
+use super::{Endpoint, Threading};
 use crate::base::error::Error;
 use crate::base::launch::Launch;
-use crate::base::span::{Source, Target, total_len};
+use crate::base::span::{Held, Source, Target};
 use rustc_hash::FxHashMap;
 use std::cell::Cell;
 use std::collections::VecDeque;
@@ -43,11 +43,22 @@ pub(crate) struct Fabric {
     opened: Cell<usize>,
 }
 
-/// A receive that has not finished, if it is one: from whom, under which tag, and into what.
-pub(crate) struct Transfer(Option<(Channel, usize, u32, Vec<Target<'static>>)>);
+/// No frame is ever still leaving.
+pub(crate) enum Leaving {}
 
-// SAFETY: whoever starts a receive keeps its spans for it.
-unsafe impl Send for Transfer {}
+#[derive(Default)]
+pub(crate) struct Transfers {
+    finished: Vec<(usize, Vec<u8>)>,
+    receives: Vec<Receive>,
+}
+
+struct Receive {
+    key: usize,
+    from: (Channel, usize, u32),
+    /// Empty if the data goes to `own`.
+    spans: Vec<Held<true>>,
+    own: Vec<u8>,
+}
 
 impl Fabric {
     pub fn simulate(nodes: usize) -> Vec<Self> {
@@ -78,8 +89,12 @@ impl Fabric {
         self.first.medium.lock().unwrap().nodes
     }
 
-    pub fn takes_threads_at_once(&self) -> bool {
-        true
+    pub fn eager_bytes(&self) -> usize {
+        4000
+    }
+
+    pub fn threading(&self) -> Threading {
+        Threading::Parallel
     }
 
     pub fn open_channel(&self) -> Channel {
@@ -100,24 +115,23 @@ impl Fabric {
 }
 
 impl Channel {
-    pub unsafe fn send(&self, node: usize, tag: u32, spans: &[Source<'_>], _: bool) -> Transfer {
-        assert!(tag <= super::MAX_TAG);
-        let (mut medium, mut bytes) = (self.medium.lock().unwrap(), Vec::new());
-        spans.iter().for_each(|span| span.append_to(&mut bytes));
+    pub fn send_frame(&self, node: usize, len: usize, bytes: Vec<u8>) -> Result<Vec<u8>, Leaving> {
+        self.send(node, 0, bytes[..len].to_vec());
+        Ok(bytes)
+    }
+
+    fn send(&self, node: usize, tag: u32, bytes: Vec<u8>) {
+        let mut medium = self.medium.lock().unwrap();
         let message = Message { from: self.node, round: medium.round, bytes };
         medium.queues.entry((node, self.index, tag)).or_default().push_back(message);
-        Transfer(None)
     }
 
-    pub unsafe fn receive(&self, node: usize, tag: u32, spans: &[Target<'_>]) -> Transfer {
-        // SAFETY: the caller keeps them.
-        let spans = spans.iter().map(|span| unsafe { Target::from_raw(span.start(), span.len()) });
-        Transfer(Some((self.clone(), node, tag, spans.collect())))
+    pub fn listener(&self, len: usize) -> Listener {
+        Listener { channel: self.clone(), len, message: Some(Vec::new()) }
     }
 
-    pub fn listener(&self, tag: u32, len: usize) -> Listener {
-        Listener { channel: self.clone(), tag, len, message: Some(Vec::new()) }
-    }
+    /// Sends here finish unmatched.
+    pub fn discard_unmatched(&self) {}
 
     /// The oldest message that has arrived, `from` one node or from any.
     fn take(&self, from: Option<usize>, tag: u32) -> Option<Message> {
@@ -132,7 +146,6 @@ impl Channel {
 
 pub(crate) struct Listener {
     channel: Channel,
-    tag: u32,
     len: usize,
     /// `None` while it listens.
     message: Option<Vec<u8>>,
@@ -143,37 +156,81 @@ impl Listener {
         self.message = None;
     }
 
-    pub fn arrival(&mut self) -> Option<usize> {
-        let Message { from, bytes, .. } =
-            self.message.is_none().then(|| self.channel.take(None, self.tag))??;
+    pub fn arrival(&mut self, _: u32) -> Option<usize> {
+        let Message { from, bytes, .. } = self.message.is_none().then(|| self.channel.take(None, 0))??;
         assert!(bytes.len() <= self.len);
         self.message = Some(bytes);
         Some(from)
     }
 
-    pub fn message(&self) -> &[u8] {
+    pub fn buffer(&self) -> &[u8] {
         self.message.as_ref().unwrap()
     }
 }
 
-impl Transfer {
-    pub fn is_finished(&mut self) -> bool {
-        let Some((channel, from, tag, spans)) = &self.0 else { return true };
+impl Leaving {
+    pub fn try_finish(&mut self) -> Option<Vec<u8>> {
+        match *self {}
+    }
+}
+
+impl Transfers {
+    pub fn send(
+        &mut self,
+        key: usize,
+        (channel, node, tag): Endpoint<'_>,
+        spans: impl AsRef<[Held<false>]>,
+        _: bool,
+    ) {
+        let mut bytes = Vec::new();
+        spans.as_ref().iter().for_each(|held| held.span().append_to(&mut bytes));
+        channel.send(node, tag, bytes);
+        self.finished.push((key, Vec::new()));
+    }
+
+    pub fn receive(
+        &mut self,
+        key: usize,
+        (channel, node, tag): Endpoint<'_>,
+        spans: impl IntoIterator<Item = Held<true>>,
+    ) {
+        let spans = spans.into_iter().collect();
+        self.receives.push(Receive { key, from: (channel.clone(), node, tag), spans, own: Vec::new() });
+    }
+
+    pub fn receive_own(&mut self, key: usize, (channel, node, tag): Endpoint<'_>, len: usize) {
+        self.receives.push(Receive {
+            key,
+            from: (channel.clone(), node, tag),
+            spans: Vec::new(),
+            own: vec![0; len],
+        });
+    }
+
+    pub fn reap(&mut self) -> Vec<(usize, Vec<u8>)> {
+        let finished =
+            self.receives.extract_if(.., Receive::try_finish).map(|receive| (receive.key, receive.own));
+        finished.chain(self.finished.drain(..)).collect()
+    }
+
+    pub fn cancel_receives(&mut self) {
+        self.receives.clear();
+    }
+}
+
+impl Receive {
+    fn try_finish(&mut self) -> bool {
+        let (channel, node, tag) = &self.from;
         if channel.medium.lock().unwrap().is_cut {
             return true;
         }
-        let Some(message) = channel.take(Some(*from), *tag) else { return false };
-        assert!(message.bytes.len() <= total_len(spans));
+        let Some(message) = channel.take(Some(*node), *tag) else { return false };
         let mut rest = &message.bytes[..];
-        for span in spans {
+        for span in self.spans.iter().map(Held::span).chain([Target::of_mut(&mut self.own)]) {
             let part = rest.split_off(..span.len().min(rest.len())).unwrap();
             span.slice(0..part.len()).copy_from(Source::of(part));
         }
-        self.0 = None;
+        assert!(rest.is_empty());
         true
-    }
-
-    pub fn cancel(&mut self) {
-        self.0 = None;
     }
 }

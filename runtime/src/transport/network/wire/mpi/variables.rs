@@ -1,23 +1,18 @@
-//! Adjusts the variables that MPI reads as it starts.
-#![allow(unsafe_code)]
+//! The variables that MPI must not see as it starts, and those that it must.
 
-use super::identity::Identity;
+use super::super::identity::Identity;
 use crate::base::launch::variable;
 
-/// Call it only just before MPI starts.
-pub(super) fn prepare(is_launched: bool) {
+/// Each variable's name, and its new value if it keeps one.
+pub(super) fn changes(is_launched: bool) -> Vec<(String, Option<&'static str>)> {
     let inherited = inherited_from_slurm(is_launched);
     let is_stale =
         |name: &String| inherited.iter().any(|start| name.starts_with(start)) && !name.contains("_MCA_");
     let stale = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()).filter(is_stale);
-    // SAFETY: starting MPI changes variables too, so no other thread may be in C's `getenv` anyway.
-    unsafe {
-        stale.for_each(|name| std::env::remove_var(name));
-        // Open MPI 4 would start a daemon, which fails where there is no `ssh`.
-        if !is_launched && Identity::of_headers() == Some(Identity::OpenMpi(4)) {
-            std::env::set_var("OMPI_MCA_ess_singleton_isolated", "1");
-        }
-    }
+    // Open MPI 4 would start a daemon, which fails where there is no `ssh`.
+    let is_isolated = !is_launched && Identity::of_headers() == Some(Identity::OpenMpi(4));
+    let isolation = is_isolated.then(|| ("OMPI_MCA_ess_singleton_isolated".into(), Some("1")));
+    stale.map(|name| (name, None)).chain(isolation).collect()
 }
 
 /// How the names start of the variables that belong to a Slurm step, such as a shell's, of which this

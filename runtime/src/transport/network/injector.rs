@@ -1,0 +1,149 @@
+//! Handing frames to MPI. A thread that finds another at it leaves its frames for that one, and goes on.
+//!
+//! # Ordering
+//! A thread that leaves frames marks their lane in `left`, and then tries the lock once more. The holder
+//! unlocks, and then takes the marks. Both change `left` with `AcqRel`, so either the holder sees the mark,
+//! or the other thread sees the lock free, or taken by a later holder, for whom the same is true.
+
+use super::outgoing::{Outgoing, SPARE_FRAMES};
+use super::wire::{Channel, Leaving};
+use crate::base::sync::{AtomicU32, Mutex, MutexGuard, Ordering::AcqRel};
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+pub(super) struct Injector {
+    state: Mutex<State>,
+    /// A bit for each lane that has frames for the holder.
+    left: AtomicU32,
+}
+
+struct State {
+    /// Of all lanes. Empty once they have closed.
+    channels: Vec<Arc<Channel>>,
+    /// Oldest first.
+    leaving: VecDeque<Leaving>,
+    /// The memory of frames that have left.
+    returned: Vec<Vec<u8>>,
+    /// What the lanes were last told of `leaving`.
+    was_sending: bool,
+}
+
+/// The lanes that an injector serves.
+pub(super) trait Served {
+    fn outgoing(&self, lane: usize) -> MutexGuard<'_, Outgoing>;
+    /// Learns, under the injector's lock, that it now has frames to reap, or has none any more.
+    fn note_sending(&self, is_sending: bool);
+}
+
+impl Injector {
+    pub fn new(channels: &[Arc<Channel>]) -> Self {
+        let (leaving, returned) = Default::default();
+        let state = State { channels: channels.to_vec(), leaving, returned, was_sending: false };
+        Self { state: Mutex::new(state), left: AtomicU32::new(0) }
+    }
+
+    /// Has the ready frames of a lane sent. Never waits for MPI.
+    #[inline(always)]
+    pub fn inject(&self, lane: usize, outgoing: MutexGuard<'_, Outgoing>, lanes: &impl Served) {
+        let Some(mut state) = self.state.try_lock() else {
+            drop(outgoing);
+            return self.send_left(1 << lane, lanes);
+        };
+        if state.send_next(lane, outgoing) {
+            state.send_rest(lane, lanes);
+        }
+        self.release(state, lanes);
+    }
+
+    /// Takes back the memory of frames that have left, unless another thread is here.
+    pub fn reap(&self, lanes: &impl Served) {
+        if let Some(mut state) = self.state.try_lock() {
+            state.reap();
+            self.release(state, lanes);
+        }
+    }
+
+    #[inline(always)]
+    fn release(&self, state: MutexGuard<'_, State>, lanes: &impl Served) {
+        let left = self.unlock(state, lanes);
+        if left != 0 {
+            self.send_left(left, lanes);
+        }
+    }
+
+    /// Returns the lanes that were marked meanwhile.
+    #[inline(always)]
+    fn unlock(&self, mut state: MutexGuard<'_, State>, lanes: &impl Served) -> u32 {
+        if state.was_sending == state.leaving.is_empty() {
+            state.was_sending = !state.was_sending;
+            lanes.note_sending(state.was_sending);
+        }
+        drop(state);
+        self.left.swap(0, AcqRel)
+    }
+
+    #[inline(never)]
+    fn send_left(&self, mut left: u32, lanes: &impl Served) {
+        while left != 0 {
+            self.left.fetch_or(left, AcqRel);
+            let Some(mut state) = self.state.try_lock() else { return };
+            let marked = self.left.swap(0, AcqRel);
+            for lane in (0..state.channels.len()).filter(|lane| marked >> lane & 1 == 1) {
+                state.send_rest(lane, lanes);
+            }
+            left = self.unlock(state, lanes);
+        }
+    }
+
+    /// Follows the end of all traffic.
+    pub fn close(&self) {
+        self.state.lock().channels.clear();
+    }
+}
+
+impl State {
+    /// Sends a lane's oldest ready frame, with the lane unlocked. Returns whether there were more.
+    #[inline(always)]
+    fn send_next(&mut self, lane: usize, mut outgoing: MutexGuard<'_, Outgoing>) -> bool {
+        let Some((node, frame)) = outgoing.ready.pop_front() else { return false };
+        if outgoing.spare.len() < SPARE_FRAMES
+            && let Some(bytes) = self.returned.pop()
+        {
+            outgoing.spare.push(bytes);
+        }
+        let has_more = !outgoing.ready.is_empty();
+        drop(outgoing);
+        let channel = self.channels.get(lane).expect("the job has ended");
+        match channel.send_frame(node, frame.len(), frame.bytes) {
+            Ok(bytes) => self.take_back(bytes),
+            Err(leaving) => {
+                self.leaving.push_back(leaving);
+                if self.leaving.len() > SPARE_FRAMES {
+                    self.reap();
+                }
+            }
+        }
+        has_more
+    }
+
+    #[inline(never)]
+    fn send_rest(&mut self, lane: usize, lanes: &impl Served) {
+        while self.send_next(lane, lanes.outgoing(lane)) {}
+    }
+
+    #[inline(always)]
+    fn take_back(&mut self, bytes: Vec<u8>) {
+        if self.returned.len() < SPARE_FRAMES {
+            self.returned.push(bytes);
+        }
+    }
+
+    /// Oldest first, so that the cost does not grow with the backlog.
+    #[inline(never)]
+    fn reap(&mut self) {
+        while let Some(bytes) = self.leaving.front_mut().and_then(Leaving::try_finish) {
+            self.leaving.pop_front();
+            self.take_back(bytes);
+        }
+    }
+}

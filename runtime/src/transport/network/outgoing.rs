@@ -1,0 +1,155 @@
+//! The sending side of a lane: records become frames.
+//!
+//! The first record to a node leaves at once. Those that follow gather in a pack, which leaves when
+//! it is full, when a thread that added to it waits, or when the helper comes round.
+
+use super::frame::{FRAME_BYTES, Frame, Head, MAX_PAYLOAD, NoticeHead, record_len};
+use super::ledger::Ledger;
+use super::order::Number;
+use crate::base::dense::Dense;
+use crate::base::span::Source;
+use std::collections::VecDeque;
+
+pub(super) const SPARE_FRAMES: usize = 16;
+
+/// What a lane knows of one node that it sends to.
+#[derive(Default)]
+pub(super) struct Peer {
+    number: Number,
+    /// The records that wait to leave.
+    pack: Frame,
+    /// Whether any have been added since the last flush.
+    is_busy: bool,
+    /// The credit in use in each class, by the receiver's place among the node's images on this lane.
+    pub spent: Dense<[usize; 2]>,
+    pub ledger: Ledger,
+}
+
+#[derive(Default)]
+pub(super) struct Outgoing {
+    /// The longest frame that MPI sends without a rendezvous of its own.
+    eager_bytes: usize,
+    pub peers: Dense<Peer>,
+    /// The nodes that are busy.
+    busy: Vec<usize>,
+    /// The nodes that have yet to confirm some accesses.
+    pub unconfirmed: Vec<usize>,
+    /// Frames for MPI, with their nodes.
+    pub ready: VecDeque<(usize, Frame)>,
+    pub spare: Vec<Vec<u8>>,
+    /// A frame that was cut counts once.
+    pub frames_sent: u64,
+    pub notices_sent: u64,
+}
+
+impl Outgoing {
+    pub fn new(eager_bytes: usize) -> Self {
+        Self { eager_bytes, ..Self::default() }
+    }
+
+    #[inline(always)]
+    pub fn is_packing(&self) -> bool {
+        !self.busy.is_empty()
+    }
+
+    /// Sends the records that `fill` adds at once if the node is idle, and otherwise keeps them.
+    #[inline(always)]
+    pub fn batch(&mut self, node: usize, fill: impl FnOnce(&mut Self)) {
+        fill(self);
+        if self.mark_busy(node) {
+            self.seal(node);
+        }
+    }
+
+    /// Keeps a record until the next flush.
+    pub fn keep(&mut self, node: usize, head: &impl Head) {
+        self.add(node, head, &[]);
+        self.mark_busy(node);
+    }
+
+    /// Sends a record at once, behind any that wait.
+    #[inline(always)]
+    pub fn send(&mut self, node: usize, head: &impl Head, payload: &[Source<'_>]) {
+        self.add(node, head, payload);
+        self.seal(node);
+    }
+
+    pub fn send_notice(&mut self, node: usize, json: &[u8]) {
+        self.seal(node);
+        let mut parts = json.chunks(MAX_PAYLOAD);
+        while let Some(part) = parts.next() {
+            self.notices_sent += 1;
+            self.send(node, &NoticeHead { is_last: (parts.len() == 0).into() }, &[Source::of(part)]);
+        }
+    }
+
+    /// Sends every pack, which makes every node idle.
+    #[inline]
+    pub fn flush(&mut self) {
+        while let Some(node) = self.busy.pop() {
+            self.peers.at(node).is_busy = false;
+            self.seal(node);
+        }
+    }
+
+    /// Returns whether the node was idle.
+    #[inline(always)]
+    fn mark_busy(&mut self, node: usize) -> bool {
+        let was_idle = !std::mem::replace(&mut self.peers.at(node).is_busy, true);
+        if was_idle {
+            self.busy.push(node);
+        }
+        was_idle
+    }
+
+    /// Adds a record to a node's pack, after sending that if it is full.
+    #[inline(always)]
+    pub fn add(&mut self, node: usize, head: &impl Head, payload: &[Source<'_>]) {
+        let len = record_len(head, payload);
+        // Short records keep a pack eager. Long ones share the cost of MPI's rendezvous.
+        let most = if 2 * len <= self.eager_bytes { self.eager_bytes } else { FRAME_BYTES };
+        if self.peers.at(node).pack.len() + len > most {
+            self.seal_full(node);
+        }
+        let pack = &mut self.peers.at(node).pack;
+        if pack.is_empty()
+            && let Some(bytes) = self.spare.pop()
+        {
+            *pack = Frame::reusing(bytes);
+        }
+        pack.append(head, payload);
+    }
+
+    #[inline(never)]
+    fn seal_full(&mut self, node: usize) {
+        self.seal(node);
+    }
+
+    /// Makes a node's pack ready to leave.
+    #[inline(always)]
+    pub fn seal(&mut self, node: usize) {
+        let peer = self.peers.at(node);
+        if peer.pack.is_empty() {
+            return;
+        }
+        self.frames_sent += 1;
+        if peer.pack.len() > self.eager_bytes {
+            return self.seal_long(node);
+        }
+        peer.pack.stamp(peer.number.draw(), false);
+        self.ready.push_back((node, std::mem::take(&mut peer.pack)));
+    }
+
+    /// Two eager frames cost less than one that waits for its receiver.
+    #[inline(never)]
+    fn seal_long(&mut self, node: usize) {
+        let peer = self.peers.at(node);
+        let mut frame = std::mem::take(&mut peer.pack);
+        let mut rest = (frame.len() <= 2 * self.eager_bytes)
+            .then(|| Frame::reusing(self.spare.pop().unwrap_or_default()));
+        rest.iter_mut().for_each(|rest| frame.cut(rest));
+        frame.stamp(peer.number.draw(), rest.is_some());
+        rest.iter_mut().for_each(|rest| rest.stamp(peer.number.draw(), false));
+        self.ready.extend([frame].into_iter().chain(rest).map(|frame| (node, frame)));
+    }
+}
