@@ -17,6 +17,7 @@ mod messages;
 mod model;
 mod profiles;
 mod programs;
+mod rendezvous;
 mod scale;
 mod semaphores;
 mod stalls;

@@ -93,7 +93,16 @@ pub(crate) struct Push {
 pub(crate) enum Class {
     Tagged,
     Active,
+    /// What MPI keeps of a rendezvous that has no receive, and is too long to be buffered.
+    Long,
 }
+
+/// An amount for each [`Class`].
+pub(crate) type ByClass = [usize; 3];
+
+/// A rendezvous of up to this much is buffered if it finds no receive, and there is room. Programs that
+/// come from MPI count on sends of this size not to wait for their receiver.
+pub(crate) const BUFFERED_BYTES: usize = 64 << 10;
 
 /// The memory that a message with `len` bytes of payload may take while it waits for its receiver.
 pub(crate) fn footprint(len: usize) -> usize {

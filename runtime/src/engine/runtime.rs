@@ -30,6 +30,8 @@ pub(crate) struct Runtime {
     pub node: usize,
     /// The rank of each node's first image, and then the number of images.
     pub first_ranks: Arc<[usize]>,
+    /// Each rank's node.
+    nodes_by_rank: Box<[u32]>,
     /// The nodes that share this one's memory, itself too, in order.
     pub nodes_of_host: Vec<usize>,
     pub exposed: Arc<Exposed>,
@@ -63,6 +65,10 @@ impl Runtime {
             network,
             node,
             first_ranks,
+            nodes_by_rank: (0..)
+                .zip(images_per_node)
+                .flat_map(|(node, &images)| std::iter::repeat_n(node, images))
+                .collect(),
             exposed,
             observer: None,
             nodes_of_host: vec![node],
@@ -75,12 +81,14 @@ impl Runtime {
     }
 
     /// Panics in a job without one.
+    #[inline(always)]
     pub fn network(&self) -> &Network {
         self.network.as_ref().expect("only a job with a network has other nodes")
     }
 
+    #[inline(always)]
     pub fn node_of(&self, rank: usize) -> usize {
-        self.first_ranks.partition_point(|&first| first <= rank) - 1
+        self.nodes_by_rank[rank] as usize
     }
 
     /// Tells the user of the job's first message that was freed unreceived.

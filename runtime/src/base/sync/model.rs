@@ -10,14 +10,13 @@ pub(crate) use loom::thread::{self, Thread, yield_now};
 use std::cell::Cell;
 use std::mem::{replace, take};
 use std::ops::{Deref, DerefMut};
-use std::sync::{LockResult, TryLockError, TryLockResult};
 
 /// A mutex that a model may unwind past.
 ///
 /// Loom's threads share a real one, so all seem to panic while one does. That would poison loom's own
 /// mutex, and loom cannot go on from there. So this holds that one only between two switches of thread.
 #[derive(Default)]
-pub(super) struct RawMutex<T> {
+pub(crate) struct Mutex<T> {
     queue: loom::sync::Mutex<Queue>,
     value: UnsafeCell<T>,
 }
@@ -29,22 +28,22 @@ struct Queue {
 }
 
 // SAFETY: only a guard reaches the value, and loom stops the model if two race.
-unsafe impl<T: Send> Sync for RawMutex<T> {}
+unsafe impl<T: Send> Sync for Mutex<T> {}
 
-impl<T> RawMutex<T> {
+impl<T> Mutex<T> {
     pub fn new(value: T) -> Self {
         Self { queue: Default::default(), value: UnsafeCell::new(value) }
     }
 
     #[track_caller]
-    pub fn lock(&self) -> LockResult<MutexGuard<'_, T>> {
+    pub fn lock(&self) -> MutexGuard<'_, T> {
         if is_weakened() {
-            return Ok(MutexGuard { mutex: self, is_held: false });
+            return MutexGuard { mutex: self, is_held: false };
         }
         loop {
             let mut queue = self.queue.lock().unwrap();
             if !replace(&mut queue.is_held, true) {
-                return Ok(MutexGuard { mutex: self, is_held: true });
+                return MutexGuard { mutex: self, is_held: true };
             }
             queue.waiting.push(thread::current());
             drop(queue);
@@ -52,14 +51,14 @@ impl<T> RawMutex<T> {
         }
     }
 
-    pub fn try_lock(&self) -> TryLockResult<MutexGuard<'_, T>> {
+    pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
         let was_held = replace(&mut self.queue.lock().unwrap().is_held, true);
-        if was_held { Err(TryLockError::WouldBlock) } else { Ok(MutexGuard { mutex: self, is_held: true }) }
+        (!was_held).then(|| MutexGuard { mutex: self, is_held: true })
     }
 }
 
 pub(crate) struct MutexGuard<'a, T> {
-    mutex: &'a RawMutex<T>,
+    mutex: &'a Mutex<T>,
     is_held: bool,
 }
 
@@ -90,7 +89,7 @@ impl<T> Drop for MutexGuard<'_, T> {
 
 pub(crate) struct Futex {
     pub word: AtomicU32,
-    sleepers: super::Mutex<Vec<Thread>>,
+    sleepers: Mutex<Vec<Thread>>,
 }
 
 impl Futex {
@@ -218,7 +217,7 @@ macro_rules! atomics {
 
 atomics! {
     AtomicBool: bool, swap;
-    AtomicU32: u32, fetch_add fetch_and fetch_or fetch_xor;
+    AtomicU32: u32, swap fetch_add fetch_and fetch_or fetch_xor;
     AtomicU64: u64, swap fetch_add fetch_sub fetch_or;
     AtomicUsize: usize, ;
 }

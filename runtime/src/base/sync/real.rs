@@ -1,8 +1,8 @@
 //! The primitives of a real build.
 
 use rustix::thread::{MembarrierCommand, futex, membarrier};
-pub(super) use std::sync::Mutex as RawMutex;
-pub(crate) use std::sync::MutexGuard;
+// These stay usable after a panic: the poisoned job, not the lock, stops the threads.
+pub(crate) use parking_lot::{Mutex, MutexGuard};
 pub(crate) use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence};
 pub(crate) use std::thread::yield_now;
 pub(crate) use std::thread_local;

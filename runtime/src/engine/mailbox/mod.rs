@@ -20,6 +20,7 @@ pub(crate) use unexpected::{Arrived, request_to_send_in, status_of};
 
 use super::handler::Service;
 use crate::base::dense::Dense;
+use crate::base::envelope::ByClass;
 use crate::base::sync::{AtomicBool, AtomicU64, Mutex, Ordering::Relaxed};
 use crate::transport::node::{Inbox, Reader, Records};
 use crossbeam_utils::CachePadded;
@@ -64,7 +65,7 @@ pub(crate) struct State {
     pub subscriptions: Subscriptions,
     pub services: Services,
     /// Credit not yet given back, by node and class.
-    pub owed: Dense<[usize; 2]>,
+    pub owed: Dense<ByClass>,
 }
 
 impl Mailbox {

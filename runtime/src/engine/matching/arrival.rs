@@ -1,7 +1,7 @@
 //! What happens to a tagged message at its receiver: matching, and moving its data.
 
 use super::Matcher;
-use crate::base::envelope::{Class, Content, Envelope, RequestToSend};
+use crate::base::envelope::{BUFFERED_BYTES, Class, Content, Envelope, RequestToSend};
 use crate::base::span::Source;
 use crate::base::sync::Ordering::Relaxed;
 use crate::engine::mailbox::{
@@ -12,10 +12,6 @@ use crate::transport::network::{CreditUse, credit_of};
 use crate::transport::node::{BACKLOG_BYTES, Pressure};
 use bytemuck::Pod;
 use smallvec::SmallVec;
-
-/// A rendezvous of up to this much is buffered if it finds no receive, and there is room. Programs that
-/// come from MPI count on sends of this size not to wait for their receiver.
-const BUFFERED_BYTES: usize = 64 << 10;
 
 impl Matcher<'_> {
     #[inline(always)]
@@ -165,6 +161,6 @@ impl Matcher<'_> {
     }
 
     fn repay_long(&mut self, origin: u32, rts: &RequestToSend) {
-        credit_of(rts).into_iter().for_each(|len| self.repay(origin, Class::Tagged, len));
+        credit_of(rts).into_iter().for_each(|(class, len)| self.repay(origin, class, len));
     }
 }

@@ -70,11 +70,12 @@ impl Network {
             }
             ledger.issued += (record_len(head, payload) + reply_len) as u64;
             let ask = (ledger.issued - ledger.asked >= WINDOW_BYTES / 2).then(|| ask(ledger, index, from));
-            outgoing.batch(to.node, |outgoing| {
-                outgoing.add(to.node, head, payload);
-                signal.iter().for_each(|signal| outgoing.add(to.node, signal, &[]));
-                ask.iter().for_each(|ask| outgoing.add(to.node, ask, &[]));
-            });
+            outgoing.add(to.node, head, payload);
+            signal.iter().for_each(|signal| outgoing.add(to.node, signal, &[]));
+            ask.iter().for_each(|ask| outgoing.add(to.node, ask, &[]));
+            if outgoing.mark_busy(to.node) {
+                outgoing.seal(to.node);
+            }
             true
         })
     }

@@ -1,12 +1,13 @@
 //! A node's lanes to the others, which lane serves whom, and what the supervisor asks of them.
 
-use super::frame::{FRAME_BYTES, MAX_PAYLOAD, MOST_HEAD_BYTES};
+use super::frame::{FRAME_BYTES, Head, MAX_PAYLOAD, MOST_HEAD_BYTES};
 use super::injector::Served;
 use super::lane::Lane;
 use super::notice::{Counts, Notice};
 use super::outgoing::Outgoing;
 use super::wire::{Fabric, Threading};
 use crate::base::error::{Error, ErrorKind};
+use crate::base::span::Source;
 use crate::base::sync::{AtomicBool, AtomicU32, Mutex, MutexGuard, Ordering::Relaxed};
 use crate::base::wait::Waiters;
 use crate::transport::node::{Exposed, Inbox};
@@ -97,20 +98,36 @@ impl Network {
     /// Lets `fill` add records to a lane, and sends the frames that this has made ready. Never blocks.
     #[inline(always)]
     pub(super) fn write<R>(&self, index: usize, fill: impl FnOnce(&mut Outgoing) -> R) -> R {
-        let lane = &self.lanes[index];
-        let mut outgoing = lane.outgoing.lock();
+        let mut outgoing = self.lanes[index].outgoing.lock();
         let result = fill(&mut outgoing);
-        lane.is_packing.store(outgoing.is_packing(), Relaxed);
-        if !outgoing.ready.is_empty() {
-            self.inject(index, outgoing);
-        }
+        self.lanes[index].is_packing.store(outgoing.is_packing(), Relaxed);
+        self.inject(index, outgoing);
         result
     }
 
-    #[inline(never)]
-    fn inject(&self, lane: usize, outgoing: MutexGuard<'_, Outgoing>) {
+    #[inline(always)]
+    pub(super) fn inject(&self, lane: usize, outgoing: MutexGuard<'_, Outgoing>) {
+        if !outgoing.ready.is_empty() {
+            let index = lane & self.injector_mask;
+            self.lanes[index].injector.inject(lane, outgoing, &Injecting(self, index));
+        }
+    }
+
+    /// Sends a record to a node at once, behind any that wait. Never blocks.
+    #[inline(always)]
+    pub(super) fn send_record(&self, lane: usize, node: usize, head: &impl Head, payload: &[Source<'_>]) {
+        self.inject_record((lane, node), self.lanes[lane].outgoing.lock(), (head, payload));
+    }
+
+    #[inline(always)]
+    pub(super) fn inject_record(
+        &self,
+        (lane, node): (usize, usize),
+        outgoing: MutexGuard<'_, Outgoing>,
+        record: (&impl Head, &[Source<'_>]),
+    ) {
         let index = lane & self.injector_mask;
-        self.lanes[index].injector.inject(lane, outgoing, &Injecting(self, index));
+        self.lanes[index].injector.inject_record((lane, node), outgoing, record, &Injecting(self, index));
     }
 
     pub(super) fn reap_frames(&self, index: usize) {

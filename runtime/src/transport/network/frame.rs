@@ -230,7 +230,7 @@ impl Frame {
     #[cold]
     fn grow(&mut self, len: usize) {
         assert!(len <= FRAME_BYTES, "a record longer than a frame");
-        self.bytes.resize(len.next_power_of_two().min(FRAME_BYTES), 0);
+        self.bytes.resize(len.next_power_of_two().clamp(MOST_HEAD_BYTES, FRAME_BYTES), 0);
     }
 
     #[inline(always)]
@@ -247,11 +247,17 @@ impl Frame {
         }
     }
 
-    /// Moves the second half of the records to the empty frame `rest`.
-    pub fn cut(&mut self, rest: &mut Self) {
-        let (end, moved) = (self.len(), self.len / 2);
+    /// Moves the second half of the records to a frame that reuses `bytes`.
+    pub fn cut(&mut self, bytes: Vec<u8>) -> Self {
+        let (end, moved, mut rest) = (self.len(), self.len / 2, Self::reusing(bytes));
         rest.extend(moved).copy_from_slice(&self.bytes[end - moved..end]);
         self.len -= moved;
+        rest
+    }
+
+    #[inline(always)]
+    pub fn clear(&mut self) {
+        self.len = 0;
     }
 
     #[inline(always)]

@@ -131,7 +131,7 @@ fn feed(seed: u64) -> bool {
         Pending::fetch(&actor, &query, Target::of_mut(fetched), BLOCKING);
         // Without credit, the send awaits clearance.
         let (to, spent) = (Remote { rank: 1, node: 1 }, if rng.bool() { network.credit } else { 0 });
-        network.write(1, |outgoing| network.spend(outgoing, to, Class::Tagged, spent, false));
+        network.write(1, |outgoing| network.spend(outgoing, to, Class::Long, spent, false));
         Pending::send(&actor, actor.runtime.address_of(1), envelope, query, Source::of(&long), BLOCKING);
     }
     let link = Link {
@@ -167,20 +167,20 @@ fn feed(seed: u64) -> bool {
         }
     });
 
-    let (mut frame, mut rest, mut numbers) = <(Frame, Frame, super::order::Number)>::default();
+    let (mut frame, mut numbers) = <(Frame, super::order::Number)>::default();
     (0..rng.usize(1..4)).for_each(|_| append_random_record(&mut frame, rng, semaphore));
     let (fault, at) = (rng.u8(..8), rng.usize(..frame.len()));
     // A cut that is not marked leaves a part of a record.
-    (fault < 2).then(|| frame.cut(&mut rest));
+    let rest = (fault < 2).then(|| frame.cut(Vec::new()));
     frame.stamp(numbers.draw(), fault == 0);
     if fault == 2 {
         frame.bytes[at] ^= 1 << rng.u8(..8);
     }
     let channel = fabrics[1].open_channel();
-    _ = channel.send_frame(0, frame.len(), frame.bytes);
-    if fault == 0 {
+    _ = channel.send_frame(0, frame.len(), &mut frame.bytes);
+    if let Some(mut rest) = rest.filter(|_| fault == 0) {
         rest.stamp(numbers.draw(), false);
-        _ = channel.send_frame(0, rest.len(), rest.bytes);
+        _ = channel.send_frame(0, rest.len(), &mut rest.bytes);
     }
     fabrics[1].next_round();
     let crash = catch_unwind(AssertUnwindSafe(|| {

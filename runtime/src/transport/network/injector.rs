@@ -5,8 +5,10 @@
 //! unlocks, and then takes the marks. Both change `left` with `AcqRel`, so either the holder sees the mark,
 //! or the other thread sees the lock free, or taken by a later holder, for whom the same is true.
 
+use super::frame::{Frame, Head, record_len};
 use super::outgoing::{Outgoing, SPARE_FRAMES};
 use super::wire::{Channel, Leaving};
+use crate::base::span::Source;
 use crate::base::sync::{AtomicU32, Mutex, MutexGuard, Ordering::AcqRel};
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -22,6 +24,8 @@ struct State {
     channels: Vec<Arc<Channel>>,
     /// Oldest first.
     leaving: VecDeque<Leaving>,
+    /// For a record that leaves by itself.
+    lone: Frame,
     /// The memory of frames that have left.
     returned: Vec<Vec<u8>>,
     /// What the lanes were last told of `leaving`.
@@ -37,20 +41,49 @@ pub(super) trait Served {
 
 impl Injector {
     pub fn new(channels: &[Arc<Channel>]) -> Self {
-        let (leaving, returned) = Default::default();
-        let state = State { channels: channels.to_vec(), leaving, returned, was_sending: false };
+        let (leaving, lone, returned) = Default::default();
+        let state = State { channels: channels.to_vec(), leaving, lone, returned, was_sending: false };
         Self { state: Mutex::new(state), left: AtomicU32::new(0) }
     }
 
     /// Has the ready frames of a lane sent. Never waits for MPI.
-    #[inline(always)]
     pub fn inject(&self, lane: usize, outgoing: MutexGuard<'_, Outgoing>, lanes: &impl Served) {
         let Some(mut state) = self.state.try_lock() else {
             drop(outgoing);
             return self.send_left(1 << lane, lanes);
         };
-        if state.send_next(lane, outgoing) {
-            state.send_rest(lane, lanes);
+        state.send_ready(lane, outgoing, lanes);
+        self.release(state, lanes);
+    }
+
+    /// The same, with one more record. As a rule that has a frame to itself, which no queue need hold.
+    #[inline(always)]
+    pub fn inject_record(
+        &self,
+        (lane, node): (usize, usize),
+        mut outgoing: MutexGuard<'_, Outgoing>,
+        (head, payload): (&impl Head, &[Source<'_>]),
+        lanes: &impl Served,
+    ) {
+        let Some(mut state) = self.state.try_lock() else {
+            std::hint::cold_path();
+            outgoing.send(node, head, payload);
+            return self.inject(lane, outgoing, lanes);
+        };
+        if let Some(number) = outgoing.number_lone(node, record_len(head, payload)) {
+            drop(outgoing);
+            let State { channels, lone, .. } = &mut *state;
+            lone.clear();
+            lone.append(head, payload);
+            lone.stamp(number, false);
+            if let Some(leaving) = open(channels, lane).send_frame(node, lone.len(), &mut lone.bytes) {
+                state.lone = Frame::reusing(state.returned.pop().unwrap_or_default());
+                state.await_leaving(leaving);
+            }
+        } else {
+            std::hint::cold_path();
+            outgoing.send(node, head, payload);
+            state.send_ready(lane, outgoing, lanes);
         }
         self.release(state, lanes);
     }
@@ -89,7 +122,7 @@ impl Injector {
             let Some(mut state) = self.state.try_lock() else { return };
             let marked = self.left.swap(0, AcqRel);
             for lane in (0..state.channels.len()).filter(|lane| marked >> lane & 1 == 1) {
-                state.send_rest(lane, lanes);
+                state.send_ready(lane, lanes.outgoing(lane), lanes);
             }
             left = self.unlock(state, lanes);
         }
@@ -101,34 +134,43 @@ impl Injector {
     }
 }
 
+#[inline(always)]
+fn open(channels: &[Arc<Channel>], lane: usize) -> &Channel {
+    channels.get(lane).expect("the job has ended")
+}
+
 impl State {
-    /// Sends a lane's oldest ready frame, with the lane unlocked. Returns whether there were more.
-    #[inline(always)]
-    fn send_next(&mut self, lane: usize, mut outgoing: MutexGuard<'_, Outgoing>) -> bool {
-        let Some((node, frame)) = outgoing.ready.pop_front() else { return false };
-        if outgoing.spare.len() < SPARE_FRAMES
-            && let Some(bytes) = self.returned.pop()
-        {
-            outgoing.spare.push(bytes);
-        }
-        let has_more = !outgoing.ready.is_empty();
-        drop(outgoing);
-        let channel = self.channels.get(lane).expect("the job has ended");
-        match channel.send_frame(node, frame.len(), frame.bytes) {
-            Ok(bytes) => self.take_back(bytes),
-            Err(leaving) => {
-                self.leaving.push_back(leaving);
-                if self.leaving.len() > SPARE_FRAMES {
-                    self.reap();
-                }
+    /// Sends a lane's ready frames, each with the lane unlocked.
+    #[inline(never)]
+    fn send_ready<'a>(
+        &mut self,
+        lane: usize,
+        mut outgoing: MutexGuard<'a, Outgoing>,
+        lanes: &'a impl Served,
+    ) {
+        while let Some((node, mut frame)) = outgoing.ready.pop_front() {
+            if outgoing.spare.len() < SPARE_FRAMES {
+                outgoing.spare.extend(self.returned.pop());
             }
+            let has_more = !outgoing.ready.is_empty();
+            drop(outgoing);
+            match open(&self.channels, lane).send_frame(node, frame.len(), &mut frame.bytes) {
+                None => self.take_back(frame.bytes),
+                Some(leaving) => self.await_leaving(leaving),
+            }
+            if !has_more {
+                return;
+            }
+            outgoing = lanes.outgoing(lane);
         }
-        has_more
     }
 
-    #[inline(never)]
-    fn send_rest(&mut self, lane: usize, lanes: &impl Served) {
-        while self.send_next(lane, lanes.outgoing(lane)) {}
+    fn await_leaving(&mut self, leaving: Leaving) {
+        self.leaving.push_back(leaving);
+        // A thread that only sends never polls.
+        if self.leaving.len() > SPARE_FRAMES / 2 {
+            self.reap();
+        }
     }
 
     #[inline(always)]

@@ -105,11 +105,7 @@ impl Link<'_> {
                 spans,
             ));
         }
-        network.write(
-            lane,
-            #[inline(always)]
-            |outgoing| outgoing.send(node, &head, spans),
-        );
+        network.send_record(lane, node, &head, spans);
         None
     }
 

@@ -2,16 +2,20 @@
 
 use super::bulk::{Bulk, HeldSpans};
 use super::channel::{Network, Remote};
-use super::frame::{ClearToSend, CollectiveHead, LongCollectiveHead, MAX_PAYLOAD, MessageHead};
+use super::frame::{ClearToSend, CollectiveHead, LongCollectiveHead, MessageHead};
 use super::rendezvous::{Caller, Duty, Owner, Place, Rendezvous};
-use crate::base::envelope::{Class, Content, Envelope, RequestToSend};
+use crate::base::envelope::{BUFFERED_BYTES, Class, Content, Envelope, RequestToSend};
 use crate::base::span::{Held, Source, Target};
 use crate::base::sync::{MutexGuard, Ordering::Relaxed};
 use std::time::Duration;
 
 /// The credit that a rendezvous from another node has used, as the length of a payload.
-pub(crate) fn credit_of(rts: &RequestToSend) -> Option<usize> {
-    (Place::of(rts).is_paid != 0).then(|| MAX_PAYLOAD.min(rts.len as usize))
+pub(crate) fn credit_of(rts: &RequestToSend) -> Option<(Class, usize)> {
+    (Place::of(rts).is_paid != 0).then(|| price(rts.len as usize))
+}
+
+fn price(len: usize) -> (Class, usize) {
+    if len <= BUFFERED_BYTES { (Class::Tagged, len) } else { (Class::Long, BUFFERED_BYTES) }
 }
 
 impl Network {
@@ -40,7 +44,7 @@ impl Network {
         match duty {
             Duty::Answer { node, lane: answer_lane, request, tag } => {
                 let answer = ClearToSend { request, lane: lane as u32, tag };
-                self.write(answer_lane, |outgoing| outgoing.send(node, &answer, &[]));
+                self.send_record(answer_lane, node, &answer, &[]);
             }
             Duty::Tell(Owner { image, call }) => {
                 match call {
@@ -77,7 +81,7 @@ impl Network {
     ) -> Bulk<'a> {
         let (bulk, spans, end) = Bulk::of(spans);
         let request = |rts, _| {
-            self.write(lane, |outgoing| outgoing.send(node, &LongCollectiveHead { head, rts }, &[]));
+            self.send_record(lane, node, &LongCollectiveHead { head, rts }, &[]);
             true
         };
         let owner = Owner { image, call: Caller::Collective(end) };
@@ -114,7 +118,8 @@ impl Network {
         };
         let send_request = |paid: RequestToSend, unpaid| {
             self.write(lane, |outgoing| {
-                let has_room = self.spend(outgoing, to, Class::Tagged, credit_of(&paid).unwrap_or(0), true);
+                let (class, len) = price(paid.len as usize);
+                let has_room = self.spend(outgoing, to, class, len, true);
                 let rts = [if has_room { paid } else { unpaid }];
                 outgoing.send(to.node, &head, &[Source::of(&rts)]);
                 has_room

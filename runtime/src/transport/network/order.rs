@@ -79,12 +79,12 @@ mod tests {
         let (mut numbers, mut order, mut frames) = (<[Number; 2]>::default(), Order::default(), Vec::new());
         for serial in 0..40u8 {
             let (node, is_cut) = (usize::from(serial % 2), serial % 3 == 0);
-            let (mut frame, mut rest) = <(Frame, Frame)>::default();
+            let mut frame = Frame::default();
             frame.extend(3).fill(serial / 2);
-            is_cut.then(|| frame.cut(&mut rest));
+            let rest = is_cut.then(|| frame.cut(Vec::new()));
             frame.stamp(numbers[node].draw(), is_cut);
             frames.push((node, frame));
-            if is_cut {
+            if let Some(mut rest) = rest {
                 rest.stamp(numbers[node].draw(), false);
                 frames.push((node, rest));
             }

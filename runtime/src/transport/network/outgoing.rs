@@ -3,10 +3,11 @@
 //! The first record to a node leaves at once. Those that follow gather in a pack, which leaves when
 //! it is full, when a thread that added to it waits, or when the helper comes round.
 
-use super::frame::{FRAME_BYTES, Frame, Head, MAX_PAYLOAD, NoticeHead, record_len};
+use super::frame::{FRAME_BYTES, Frame, FrameHead, Head, MAX_PAYLOAD, NoticeHead, record_len};
 use super::ledger::Ledger;
 use super::order::Number;
 use crate::base::dense::Dense;
+use crate::base::envelope::ByClass;
 use crate::base::span::Source;
 use std::collections::VecDeque;
 
@@ -21,7 +22,7 @@ pub(super) struct Peer {
     /// Whether any have been added since the last flush.
     is_busy: bool,
     /// The credit in use in each class, by the receiver's place among the node's images on this lane.
-    pub spent: Dense<[usize; 2]>,
+    pub spent: Dense<ByClass>,
     pub ledger: Ledger,
 }
 
@@ -52,13 +53,15 @@ impl Outgoing {
         !self.busy.is_empty()
     }
 
-    /// Sends the records that `fill` adds at once if the node is idle, and otherwise keeps them.
+    /// The number for a frame that the caller writes and sends itself, with a record of `len` bytes.
+    /// `None` unless that is eager, and would pass no other record.
     #[inline(always)]
-    pub fn batch(&mut self, node: usize, fill: impl FnOnce(&mut Self)) {
-        fill(self);
-        if self.mark_busy(node) {
-            self.seal(node);
-        }
+    pub fn number_lone(&mut self, node: usize, len: usize) -> Option<u32> {
+        let peer = self.peers.at(node);
+        (peer.pack.is_empty() && peer.pack.len() + len <= self.eager_bytes).then(|| {
+            self.frames_sent += 1;
+            peer.number.draw()
+        })
     }
 
     /// Keeps a record until the next flush.
@@ -68,7 +71,6 @@ impl Outgoing {
     }
 
     /// Sends a record at once, behind any that wait.
-    #[inline(always)]
     pub fn send(&mut self, node: usize, head: &impl Head, payload: &[Source<'_>]) {
         self.add(node, head, payload);
         self.seal(node);
@@ -92,9 +94,9 @@ impl Outgoing {
         }
     }
 
-    /// Returns whether the node was idle.
+    /// Returns whether the node was idle, in which case the caller's records leave at once.
     #[inline(always)]
-    fn mark_busy(&mut self, node: usize) -> bool {
+    pub fn mark_busy(&mut self, node: usize) -> bool {
         let was_idle = !std::mem::replace(&mut self.peers.at(node).is_busy, true);
         if was_idle {
             self.busy.push(node);
@@ -109,7 +111,7 @@ impl Outgoing {
         // Short records keep a pack eager. Long ones share the cost of MPI's rendezvous.
         let most = if 2 * len <= self.eager_bytes { self.eager_bytes } else { FRAME_BYTES };
         if self.peers.at(node).pack.len() + len > most {
-            self.seal_full(node);
+            self.seal(node);
         }
         let pack = &mut self.peers.at(node).pack;
         if pack.is_empty()
@@ -120,36 +122,28 @@ impl Outgoing {
         pack.append(head, payload);
     }
 
-    #[inline(never)]
-    fn seal_full(&mut self, node: usize) {
-        self.seal(node);
-    }
-
     /// Makes a node's pack ready to leave.
-    #[inline(always)]
+    #[inline]
     pub fn seal(&mut self, node: usize) {
-        let peer = self.peers.at(node);
-        if peer.pack.is_empty() {
-            return;
+        if !self.peers.at(node).pack.is_empty() {
+            self.seal_records(node);
         }
-        self.frames_sent += 1;
-        if peer.pack.len() > self.eager_bytes {
-            return self.seal_long(node);
-        }
-        peer.pack.stamp(peer.number.draw(), false);
-        self.ready.push_back((node, std::mem::take(&mut peer.pack)));
     }
 
-    /// Two eager frames cost less than one that waits for its receiver.
     #[inline(never)]
-    fn seal_long(&mut self, node: usize) {
+    fn seal_records(&mut self, node: usize) {
         let peer = self.peers.at(node);
         let mut frame = std::mem::take(&mut peer.pack);
-        let mut rest = (frame.len() <= 2 * self.eager_bytes)
-            .then(|| Frame::reusing(self.spare.pop().unwrap_or_default()));
-        rest.iter_mut().for_each(|rest| frame.cut(rest));
-        frame.stamp(peer.number.draw(), rest.is_some());
-        rest.iter_mut().for_each(|rest| rest.stamp(peer.number.draw(), false));
-        self.ready.extend([frame].into_iter().chain(rest).map(|frame| (node, frame)));
+        // Two eager frames cost less than one that waits for its receiver.
+        let is_cut =
+            (self.eager_bytes + 1..=2 * self.eager_bytes - size_of::<FrameHead>()).contains(&frame.len());
+        let rest = is_cut.then(|| frame.cut(self.spare.pop().unwrap_or_default()));
+        frame.stamp(peer.number.draw(), is_cut);
+        self.ready.push_back((node, frame));
+        if let Some(mut rest) = rest {
+            rest.stamp(peer.number.draw(), false);
+            self.ready.push_back((node, rest));
+        }
+        self.frames_sent += 1;
     }
 }

@@ -4,7 +4,7 @@ use super::channel::{Network, Remote};
 use super::frame::{Credit, MessageHead};
 use super::outgoing::Outgoing;
 use crate::base::envelope::{Class, Envelope, footprint};
-use crate::base::span::Source;
+use crate::base::span::{Source, total_len};
 use crate::base::sync::Ordering::Relaxed;
 use std::cell::Cell;
 
@@ -57,6 +57,7 @@ impl Network {
     }
 
     /// Sends a message, and never blocks. Returns false, having sent nothing, for want of credit.
+    #[inline(always)]
     pub fn send(
         &self,
         to: Remote,
@@ -64,26 +65,62 @@ impl Network {
         payload: [Source<'_>; 2],
         credit_use: CreditUse,
     ) -> bool {
-        let (lane, len) = (self.lane_of(to.rank), payload[0].len() + payload[1].len());
-        mark_used(lane);
-        self.write(
-            lane,
-            #[inline(always)]
-            |outgoing| {
-                if let CreditUse::Required(class) | CreditUse::Overdrawn(class) = credit_use
-                    && !self.spend(outgoing, to, class, len, matches!(credit_use, CreditUse::Required(_)))
-                {
-                    return false;
-                }
-                let head = MessageHead { envelope: *envelope, to: to.rank as u32 };
-                outgoing.batch(
-                    to.node,
-                    #[inline(always)]
-                    |outgoing| outgoing.add(to.node, &head, &payload),
-                );
-                true
-            },
-        )
+        match (payload, credit_use) {
+            // The commonest kind has code of its own.
+            ([data, more], CreditUse::Required(Class::Tagged)) if more.is_empty() => {
+                self.send_tagged(to, envelope, data)
+            }
+            _ => self.send_any(to, envelope, &payload, credit_use),
+        }
+    }
+
+    #[inline(never)]
+    fn send_tagged(&self, to: Remote, envelope: &Envelope, data: Source<'_>) -> bool {
+        self.send_or_pack(to, envelope, &[data], CreditUse::Required(Class::Tagged))
+    }
+
+    #[inline(never)]
+    fn send_any(
+        &self,
+        to: Remote,
+        envelope: &Envelope,
+        payload: &[Source<'_>; 2],
+        credit_use: CreditUse,
+    ) -> bool {
+        self.send_or_pack(to, envelope, payload, credit_use)
+    }
+
+    #[inline(always)]
+    fn send_or_pack(
+        &self,
+        to: Remote,
+        envelope: &Envelope,
+        payload: &[Source<'_>],
+        credit_use: CreditUse,
+    ) -> bool {
+        let index = self.lane_of(to.rank);
+        let mut outgoing = self.lanes[index].outgoing.lock();
+        if let CreditUse::Required(class) | CreditUse::Overdrawn(class) = credit_use
+            && !self.spend(
+                &mut outgoing,
+                to,
+                class,
+                total_len(payload),
+                matches!(credit_use, CreditUse::Required(_)),
+            )
+        {
+            return false;
+        }
+        let head = MessageHead { envelope: *envelope, to: to.rank as u32 };
+        mark_used(index);
+        if outgoing.mark_busy(to.node) {
+            self.lanes[index].is_packing.store(true, Relaxed);
+            self.inject_record((index, to.node), outgoing, (&head, payload));
+        } else {
+            outgoing.add(to.node, &head, payload);
+            self.inject(index, outgoing);
+        }
+        true
     }
 
     /// Sends the packs that the calling thread has added to.
@@ -120,7 +157,7 @@ impl Network {
 
     #[cold]
     fn send_credit(&self, to: Remote, credit: Credit) {
-        self.write(self.lane_of(to.rank), |outgoing| outgoing.send(to.node, &credit, &[]));
+        self.send_record(self.lane_of(to.rank), to.node, &credit, &[]);
     }
 
     /// `None` if the image is not on `node`.

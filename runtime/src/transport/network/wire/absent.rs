@@ -64,7 +64,7 @@ impl Fabric {
 }
 
 impl Channel {
-    pub fn send_frame(&self, _: usize, _: usize, _: Vec<u8>) -> Result<Vec<u8>, Leaving> {
+    pub fn send_frame(&self, _: usize, _: usize, _: &mut Vec<u8>) -> Option<Leaving> {
         match self.0 {}
     }
 

@@ -115,9 +115,9 @@ impl Fabric {
 }
 
 impl Channel {
-    pub fn send_frame(&self, node: usize, len: usize, bytes: Vec<u8>) -> Result<Vec<u8>, Leaving> {
+    pub fn send_frame(&self, node: usize, len: usize, bytes: &mut [u8]) -> Option<Leaving> {
         self.send(node, 0, bytes[..len].to_vec());
-        Ok(bytes)
+        None
     }
 
     fn send(&self, node: usize, tag: u32, bytes: Vec<u8>) {

@@ -20,7 +20,6 @@ use mpi::traits::{Communicator, CommunicatorCollectives, Destination, Source};
 use procfs::process::{MMapPath, MemoryMap, Process};
 use raw::{IS_SERIALIZED, take_turn};
 use std::ffi::{c_int, c_void};
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
@@ -28,10 +27,10 @@ use std::time::Duration;
 static OPEN_FABRICS: AtomicUsize = AtomicUsize::new(0);
 
 /// Held by the job that runs on MPI's world. Two at once could pair up differently on two nodes.
-static WORLD: LazyLock<Mutex<()>> = LazyLock::new(Mutex::default);
+static WORLD: Mutex<()> = Mutex::new(());
 
 /// Held by a job on an MPI that takes one thread at a time. A second could hold the turn in a collective that waits for the first.
-static ONLY_JOB: LazyLock<Mutex<()>> = LazyLock::new(Mutex::default);
+static ONLY_JOB: Mutex<()> = Mutex::new(());
 
 /// The files and other memory that this process has mapped.
 fn mappings() -> impl Iterator<Item = MemoryMap> {

@@ -10,13 +10,12 @@ use crate::base::sync::{Mutex, MutexGuard};
 use mpi::ffi;
 use mpi::point_to_point::Status;
 use mpi::topology::SimpleCommunicator;
-use mpi::traits::{AsRaw, Communicator, Equivalence, Source};
+use mpi::traits::{AsRaw, Communicator, Source};
 use smallvec::SmallVec;
 use std::ffi::{CStr, c_int, c_void};
 use std::mem::{ManuallyDrop, MaybeUninit};
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// The longest run of bytes in one of MPI's 32-bit counts.
 const MAX_RUN: usize = 1 << 30;
@@ -24,12 +23,16 @@ const FRAME_TAG: c_int = 0;
 
 /// Whether MPI takes one thread at a time, and the lock that then sees to it.
 pub(super) static IS_SERIALIZED: AtomicBool = AtomicBool::new(false);
-static TURN: LazyLock<Mutex<()>> = LazyLock::new(Mutex::default);
+static TURN: Mutex<()> = Mutex::new(());
 
 /// To be held during any call of MPI that a job's other threads could overlap.
 #[inline(always)]
 pub(super) fn take_turn() -> Option<MutexGuard<'static, ()>> {
-    IS_SERIALIZED.load(SeqCst).then(|| TURN.lock())
+    if !IS_SERIALIZED.load(SeqCst) {
+        return None;
+    }
+    std::hint::cold_path();
+    Some(TURN.lock())
 }
 
 /// The version of the MPI library in this build, or `None` without the `mpi` feature.
@@ -73,9 +76,7 @@ pub(super) fn finalize() {
 pub(super) fn abort(status: i32) -> ! {
     /// The turn may be held by this very thread, or by one that waits for a dead node.
     const PATIENCE: Duration = Duration::from_millis(200);
-    let start = Instant::now();
-    let _turn =
-        std::iter::repeat_with(|| TURN.try_lock()).find(|turn| turn.is_some() || start.elapsed() > PATIENCE);
+    let _turn = TURN.try_lock_for(PATIENCE);
     SimpleCommunicator::world().abort(status)
 }
 
@@ -100,20 +101,16 @@ impl Channel {
         &self.0
     }
 
-    /// Sends the first `len` of `bytes`, and gives them back if MPI has finished with them already.
+    /// Sends the first `len` of `bytes`, and takes them unless MPI has finished with them already.
     #[inline(always)]
-    pub fn send_frame(&self, node: usize, len: usize, bytes: Vec<u8>) -> Result<Vec<u8>, Leaving> {
+    pub fn send_frame(&self, node: usize, len: usize, bytes: &mut Vec<u8>) -> Option<Leaving> {
         let (_turn, frame, mut request) = (take_turn(), &bytes[..len], Request::null());
         let (start, len, node) = (frame.as_ptr().cast(), len as c_int, node as c_int);
         // SAFETY: the bytes are kept, untouched, until the request has finished.
         check(unsafe {
             ffi::MPI_Isend(start, len, byte(), node, FRAME_TAG, self.0.as_raw(), &raw mut request.0)
         });
-        if request.is_finished() {
-            Ok(bytes)
-        } else {
-            Err(Leaving { request, bytes: ManuallyDrop::new(bytes) })
-        }
+        (!request.is_finished()).then(|| Leaving { request, bytes: ManuallyDrop::new(std::mem::take(bytes)) })
     }
 
     /// A receive of frames from any node, of up to `len` bytes, that has yet to be started.
@@ -377,7 +374,8 @@ fn address(byte: *mut u8) -> ffi::MPI_Aint {
 
 #[inline(always)]
 fn byte() -> ffi::MPI_Datatype {
-    u8::equivalent_datatype().as_raw()
+    // SAFETY: a constant of MPI.
+    unsafe { ffi::RSMPI_UINT8_T }
 }
 
 /// The starts and lengths of `spans`, with neighbours joined and long ones cut.

@@ -1,0 +1,147 @@
+//! Long data between nodes. MPI's shared memory and TCP have different eager limits, so each test takes both.
+#![cfg(feature = "mpi")]
+
+use crate::harness::{fails, memory_kib, succeeds, tried};
+use parweave::{ReceiveError, Request, Sum};
+
+const WIRES: &[&str] = &["2x1", "2x1 two-hosts"];
+
+fn payload(serial: usize, len: usize) -> Vec<u8> {
+    (0..len).map(|index| (serial * 31 + index % 251) as u8).collect()
+}
+
+#[test]
+fn every_length_near_an_eager_limit_arrives_whole() {
+    succeeds(WIRES, |image| {
+        let (world, peer) = (image.world(), 1 - image.rank());
+        let limits = [3968, 2 * 3968, 8064, 2 * 8064, 65_000, 64 << 10];
+        for len in limits.into_iter().flat_map(|limit| (limit - 140..limit + 10).step_by(7)) {
+            let (mine, theirs, mut got) = (payload(image.rank(), len), payload(peer, len), vec![0; 2 * len]);
+            world.send_receive(&mine, peer, &mut got, peer, 0).unwrap();
+            assert!(got[..len] == theirs);
+            world.gather_all(&mine, &mut got);
+            assert!(got == [payload(0, len), payload(1, len)].concat());
+            world.reduce(&mine, &mut got[..len], Sum, len % 2);
+            let sums = mine.iter().zip(theirs).map(|(mine, theirs)| mine.wrapping_add(theirs));
+            assert!(image.rank() != len % 2 || sums.eq(got[..len].iter().copied()));
+        }
+    });
+}
+
+#[test]
+fn a_long_message_takes_no_answer_from_its_receiver() {
+    succeeds(WIRES, |image| {
+        let (world, mut data) = (image.world(), payload(0, 300_000));
+        let before = image.network_messages();
+        match image.rank() {
+            0 => (0..5).for_each(|_| world.send(&data, 1, 0)),
+            _ => (0..5).for_each(|_| _ = world.receive(&mut data, 0, 0).unwrap()),
+        }
+        assert_eq!(image.network_messages() - before, [10, 0][image.rank()]);
+    });
+}
+
+#[test]
+fn sends_of_up_to_60_kib_do_not_wait_for_their_receives() {
+    succeeds(WIRES, |image| {
+        let (world, peer, long) = (image.world(), 1 - image.rank(), payload(0, 100_000));
+        let lens = [5000, 20_000, 60 << 10, 9000];
+        image.scope(|scope| {
+            // More than a lane has tags for, or the receiver has credit for.
+            (0..300).for_each(|_| _ = world.start(scope).send(&long, peer, 9));
+            lens.iter().zip(0..).for_each(|(&len, tag)| world.send(&payload(len, len), peer, tag));
+            assert!(matches!(world.receive(&mut [0u8; 8], peer, 3), Err(ReceiveError::Truncated(_))));
+            for tag in [2, 0, 1] {
+                let len = lens[tag as usize];
+                assert!(world.receive_vec::<u8>(peer, tag).unwrap().1 == payload(len, len));
+            }
+            (0..300).for_each(|_| assert!(world.receive_vec::<u8>(peer, 9).unwrap().1 == long));
+        });
+    });
+}
+
+#[test]
+fn many_long_messages_are_taken_in_any_order_and_hold_little_memory() {
+    const COUNT: usize = 1500;
+    const LEN: usize = 70_000;
+    succeeds(WIRES, |image| {
+        let (world, mut data) = (image.world(), payload(0, COUNT * LEN));
+        let before = memory_kib("VmHWM");
+        image.scope(|scope| {
+            let start = world.start(scope);
+            if image.rank() == 0 {
+                data.chunks(LEN).zip(0..).for_each(|(part, tag)| _ = start.send(part, 1, tag));
+                return world.barrier();
+            }
+            world.barrier();
+            data.fill(0);
+            let parts = data.chunks_mut(LEN).enumerate().rev();
+            // Every third does not fit, and so is declined.
+            let receives =
+                parts.map(|(tag, part)| start.receive(&mut part[usize::from(tag % 3 == 0)..], 0, tag as u32));
+            assert_eq!(
+                Request::wait_all(receives).iter().filter(|(outcome, _)| outcome.is_ok()).count(),
+                COUNT / 3 * 2
+            );
+        });
+        assert!(memory_kib("VmHWM") - before < 24 << 10);
+        let sent = payload(0, COUNT * LEN);
+        assert!(
+            data.chunks(LEN)
+                .zip(sent.chunks(LEN))
+                .enumerate()
+                .all(|(tag, (got, sent))| tag % 3 == 0 || got == sent)
+        );
+    });
+}
+
+#[test]
+fn long_calls_on_more_teams_than_there_are_tags_finish() {
+    succeeds(WIRES, |image| {
+        let teams = Vec::from_iter((0..400).map(|_| image.world().strided(0, 1, 2).unwrap()));
+        let mut buffers = Vec::from_iter((0..400).map(|team| payload(team * (1 - image.rank()), 70_000)));
+        image.scope(|scope| {
+            let calls = teams.iter().zip(&mut buffers);
+            (image.rank() == 1).then(|| image.world().barrier());
+            calls.for_each(|(team, buffer)| _ = team.start(scope).broadcast_in_place(buffer, 0));
+            (image.rank() == 0).then(|| image.world().barrier());
+        });
+        assert!(buffers.iter().enumerate().all(|(team, buffer)| *buffer == payload(team, 70_000)));
+    });
+}
+
+#[test]
+fn long_sends_that_wait_for_each_other_are_a_deadlock() {
+    fails(WIRES, &["deadlock", "image 0: send to rank 1 with tag 3", "image 1: send to rank 0"], |image| {
+        image.world().send(&vec![0u8; 4 << 20], 1 - image.rank(), 3)
+    });
+}
+
+#[test]
+fn an_error_gets_past_a_scope_whose_buffers_mpi_holds() {
+    for job in tried(WIRES, |image| {
+        let (world, long, mut shared) = (image.world(), vec![0u8; 1 << 20], vec![0u8; 1 << 20]);
+        if image.rank() == 0 {
+            return world.receive(&mut [0u8], 1, 5).map(drop).map_err(|_| "misfit");
+        }
+        image.scope(|scope| {
+            (0..100).for_each(|_| _ = world.start(scope).send(&long, 0, 1));
+            world.start(scope).broadcast_in_place(&mut shared, 1);
+            Err("bad input")
+        })
+    }) {
+        job.assert_failure(&["image 1 failed: bad input"]);
+    }
+}
+
+#[test]
+fn a_job_ends_although_a_leaked_handle_has_a_long_send_under_way() {
+    succeeds(WIRES, |image| {
+        if image.rank() == 0 {
+            let handle = image.world().handle();
+            std::thread::spawn(move || handle.send(&vec![0u8; 1 << 20], 1, 0));
+        } else {
+            image.world().probe(0, 0);
+        }
+    });
+}
