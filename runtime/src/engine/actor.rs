@@ -1,7 +1,7 @@
 //! Acting for one image: what moves while one of its threads waits.
 
 use super::handler::is_in_handler;
-use super::mailbox::Mailbox;
+use super::mailbox::{Mailbox, Outcome};
 use super::matching::{Matcher, drive_mailbox, take_fresh, with_matcher};
 use super::parked::{Parked, Task};
 use super::runtime::Runtime;
@@ -11,7 +11,7 @@ use crate::base::error::{Error, ErrorKind};
 use crate::base::line::SourceLine;
 use crate::base::observe::Observation;
 use crate::base::sync::Ordering::Relaxed;
-use crate::base::wait::{Awaits, Effort, Waiters};
+use crate::base::wait::{Awaits, Effort, Wait, Waiters};
 use crate::transport::network::Network;
 use crate::transport::node::Reader;
 use std::fmt::Display;
@@ -121,6 +121,19 @@ impl Actor {
         self.waiters().wait(self.image, what, attempt, |effort| self.progress(effort))
     }
 
+    /// [`Self::wait`], for a layer below.
+    #[inline(always)]
+    pub fn waiting_in<'a>(&'a self, what: &'a dyn Display) -> impl Wait {
+        struct Waiting<'a>(&'a Actor, &'a dyn Display);
+        impl Wait for Waiting<'_> {
+            #[inline(always)]
+            fn until<T>(&self, attempt: impl FnMut() -> Poll<T>) -> T {
+                self.0.wait(self.1, attempt)
+            }
+        }
+        Waiting(self, what)
+    }
+
     /// As [`Self::wait`], for what rings no bell.
     #[inline(always)]
     pub fn watch<T>(&self, what: &dyn Display, attempt: impl FnMut() -> Poll<T>) -> T {
@@ -191,23 +204,32 @@ impl Actor {
 
     /// Polls the lane on which the image's messages come, unless some are here already.
     #[inline(always)]
-    pub(super) fn listen(&self, polls: u32) {
-        if let Some(network) = &self.runtime.network
-            && !self.mailbox().inbox.has_news(0)
-        {
-            self.listen_on(network, polls);
-        }
+    pub(super) fn listen(&self) {
+        self.listen_for(1, None);
+    }
+
+    /// The same, up to so many times. If that finishes the request `wanted`, ends it, and gives its outcome.
+    #[inline(always)]
+    pub(super) fn listen_for(&self, polls: u32, wanted: Option<usize>) -> Option<Outcome> {
+        let network = self.runtime.network.as_ref().filter(|_| !self.mailbox().inbox.has_news(0))?;
+        self.listen_on(network, polls, wanted)
     }
 
     #[inline(never)]
-    fn listen_on(&self, network: &Network, polls: u32) {
+    fn listen_on(&self, network: &Network, polls: u32, wanted: Option<usize>) -> Option<Outcome> {
+        let mut outcome = None;
         network.flush_own();
         network.poll_for(
             self.rank(),
             polls,
             #[inline(always)]
-            |fresh| take_fresh(&self.runtime, self.image, fresh),
+            |fresh| {
+                take_fresh(&self.runtime, self.image, fresh, |requests| {
+                    outcome = outcome.or_else(|| requests.collect(wanted?));
+                })
+            },
         );
+        outcome
     }
 
     /// Takes in the image's messages, and runs their handlers. Returns whether there were any.
@@ -215,7 +237,7 @@ impl Actor {
     pub fn poll_messages(&self) -> bool {
         let changes = || self.mailbox().private.changes.load(Relaxed);
         let before = changes();
-        self.listen(1);
+        self.listen();
         drive_mailbox(&self.runtime, self.image, true, false) || changes() != before
     }
 

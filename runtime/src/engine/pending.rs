@@ -93,7 +93,7 @@ impl Pending {
         };
         // Credit may have come back unseen.
         if data.len() <= runtime.network().most_eager {
-            actor.listen(1);
+            actor.listen();
             if send(CreditUse::Required(Class::Tagged)) {
                 return None;
             }
@@ -218,27 +218,24 @@ impl Pending {
         likely_len: usize,
         then: impl FnOnce(Collector<'_>) -> R,
     ) -> Poll<R> {
-        self.attempt(actor, likely_len, 1, then)
+        if self.is_unchanged(actor) {
+            actor.listen();
+        }
+        self.look(actor, likely_len, then)
     }
 
-    /// As [`Self::try_finish`]. It asks MPI for a frame up to so many `polls`.
+    /// Whether the mailbox has done nothing since the request was last found unfinished.
     #[inline(always)]
-    fn attempt<R>(
-        &self,
-        actor: &Actor,
-        likely_len: usize,
-        polls: u32,
-        then: impl FnOnce(Collector<'_>) -> R,
-    ) -> Poll<R> {
+    fn is_unchanged(&self, actor: &Actor) -> bool {
+        actor.mailbox().private.changes.load(Relaxed) == self.seen.get()
+    }
+
+    /// As [`Self::try_finish`], without polling the network.
+    #[inline(always)]
+    fn look<R>(&self, actor: &Actor, likely_len: usize, then: impl FnOnce(Collector<'_>) -> R) -> Poll<R> {
         let (mailbox, key) = (actor.mailbox(), self.key);
-        let is_unchanged = || mailbox.private.changes.load(Relaxed) == self.seen.get();
-        if is_unchanged() {
-            if polls > 0 {
-                actor.listen(polls);
-            }
-            if is_unchanged() && !mailbox.needs_driving(true, likely_len) {
-                return Poll::Pending;
-            }
+        if self.is_unchanged(actor) && !mailbox.needs_driving(true, likely_len) {
+            return Poll::Pending;
         }
         actor.with_matcher(
             #[inline(always)]
@@ -266,11 +263,20 @@ impl Pending {
         let collect = |mut collector: Collector<'_>| collector.collect(self).expect("it has finished");
         // Images that share a core first let one another run. A poll of TCP is a system call, and the
         // first is mostly in vain.
-        let (mut polls, later) = (if actor.waiters().crowded { 0 } else { 1 }, actor.waiters().polls());
+        let mut listens = !actor.waiters().crowded;
         let outcome = actor.wait(
             &self.describe(actor),
             #[inline(always)]
-            || self.attempt(actor, likely_len, std::mem::replace(&mut polls, later), collect),
+            || {
+                if actor.runtime.network.is_some()
+                    && std::mem::replace(&mut listens, true)
+                    && self.is_unchanged(actor)
+                    && let Some(outcome) = actor.listen_for(actor.waiters().polls(), Some(self.key))
+                {
+                    return Poll::Ready(outcome);
+                }
+                self.look(actor, likely_len, collect)
+            },
         );
         revocable.disarm();
         outcome
@@ -326,7 +332,7 @@ impl Pending {
 
     /// The first message that a receive would get, if it has arrived.
     pub fn peek(actor: &Actor, query: &Query) -> Option<Status> {
-        actor.listen(1);
+        actor.listen();
         actor.with_matcher(|matcher, reader| {
             matcher.drive(reader, |_| false);
             matcher.state.unexpected.peek(&query.pattern()).map(Arrived::status)
@@ -340,10 +346,7 @@ pub(crate) struct Collector<'a>(&'a mut Table);
 impl Collector<'_> {
     #[inline(always)]
     pub fn collect(&mut self, pending: &Pending) -> Option<Outcome> {
-        let entry = &self.0.entries[pending.key];
-        let outcome = (entry.stage == Stage::Done).then(|| entry.outcome())?;
-        self.0.close(pending.key);
-        Some(outcome)
+        self.0.collect(pending.key)
     }
 }
 

@@ -69,29 +69,50 @@ impl Operation<'_> {
         );
     }
 
-    #[inline(never)]
+    /// Inlined, so that the choice is made as the call is compiled.
+    #[inline(always)]
     fn block_across_nodes(&self, actor: &Actor, member: &mut Member, operator: Option<&dyn Combine>) {
-        let (kind, view) = (self.call.shape.kind, &member.view);
-        let moves = operator.is_none() && !kind.is_barrier() && kind != Kind::Broadcast;
+        use Kind::*;
+        match self.call.shape.kind {
+            kind if kind.is_barrier() => self.block_alone::<{ Barrier as u8 }>(actor, member, None),
+            Broadcast => self.block_alone::<{ Broadcast as u8 }>(actor, member, None),
+            Scatter => self.block_alone::<{ Scatter as u8 }>(actor, member, None),
+            Gather => self.block_alone::<{ Gather as u8 }>(actor, member, None),
+            GatherAll => self.block_alone::<{ GatherAll as u8 }>(actor, member, None),
+            Exchange => self.block_alone::<{ Exchange as u8 }>(actor, member, None),
+            Reduce => self.block_alone::<{ Reduce as u8 }>(actor, member, operator),
+            ReduceAll | NamedBarrier => self.block_alone::<{ ReduceAll as u8 }>(actor, member, operator),
+            _ => self.block_on_future(actor, member, operator),
+        }
+    }
+
+    /// Runs a call that moves its data as those of `KIND` do, and skips the board if it can.
+    #[inline(never)]
+    fn block_alone<const KIND: u8>(
+        &self,
+        actor: &Actor,
+        member: &mut Member,
+        operator: Option<&dyn Combine>,
+    ) {
+        let (mut like, kind) = (*self, bytemuck::checked::cast(KIND));
+        like.call.shape.kind = kind;
+        let operator = operator.filter(|_| matches!(kind, Kind::Reduce | Kind::ReduceAll));
+        let moves = !matches!(kind, Kind::Barrier | Kind::Broadcast | Kind::Reduce | Kind::ReduceAll);
         let is_alone = match moves {
-            true => self.blocks(view).delivers_alone(),
-            false => !view.roster.is_interleaved && Alone::suits(self, view, operator.is_some()),
+            true => like.blocks(&member.view).delivers_alone(),
+            false => {
+                !member.view.roster.is_interleaved && Alone::suits(&like, &member.view, operator.is_some())
+            }
         };
         if !is_alone {
             return self.block_on_future(actor, member, operator);
         }
         member.begin(&self.call, self.inexact);
         actor.note_method(&self.call, Method::Network.name());
-        let tripwire = actor.waiters().tripwire();
-        if moves {
-            self.blocks(&member.view).deliver_alone(|attempt| actor.wait(&self.call, attempt));
-        } else {
-            let mut call = Alone::new(self, &member.view, &mut member.scratch, operator);
-            actor.wait(
-                &self.call,
-                #[inline(always)]
-                || call.advance(),
-            );
+        let (tripwire, wait) = (actor.waiters().tripwire(), actor.waiting_in(&self.call));
+        match moves {
+            true => like.blocks(&member.view).deliver_alone(&wait),
+            false => Alone::new(&like, &member.view, &mut member.scratch, operator).block(&wait),
         }
         tripwire.disarm();
     }

@@ -52,6 +52,12 @@ pub(crate) enum Effort {
     Thorough,
 }
 
+/// How a blocking call waits, for the layers that do not know what else must move meanwhile.
+pub(crate) trait Wait {
+    /// Repeats `attempt` until it is ready.
+    fn until<T>(&self, attempt: impl FnMut() -> Poll<T>) -> T;
+}
+
 /// A wait, from the end of its spinning.
 struct Rest<'a> {
     began: Option<Instant>,

@@ -5,9 +5,9 @@ use super::methods::SEGMENT_BYTES;
 use super::operation::Operation;
 use crate::base::call::Kind;
 use crate::base::span::{Combine, Scratch, Source, Target};
+use crate::base::wait::Wait;
 use crate::engine::membership::View;
 use crate::transport::network::{Delivery, Spread};
-use std::task::Poll;
 
 /// A barrier, a broadcast or a reduction.
 pub(crate) struct Alone<'a> {
@@ -28,7 +28,7 @@ impl<'a> Alone<'a> {
 
     #[inline(always)]
     pub fn new(
-        operation: &'a Operation<'a>,
+        operation: &Operation<'a>,
         view: &'a View,
         [spare, room]: &'a mut [Scratch; 2],
         operator: Option<&'a dyn Combine>,
@@ -51,11 +51,16 @@ impl<'a> Alone<'a> {
         }
     }
 
+    pub async fn run(self) {
+        self.spread.run().await;
+        self.window.into_iter().for_each(|(part, target)| target.copy_from(part));
+    }
+
+    /// As [`Self::run`], for a caller that will `wait` in place.
     #[inline(always)]
-    pub fn advance(&mut self) -> Poll<()> {
-        self.spread
-            .advance()
-            .map(|()| self.window.into_iter().for_each(|(part, target)| target.copy_from(part)))
+    pub fn block(self, wait: &impl Wait) {
+        self.spread.block(wait);
+        self.window.into_iter().for_each(|(part, target)| target.copy_from(part));
     }
 }
 
@@ -68,16 +73,8 @@ impl Blocks<'_> {
 
     /// As [`Self::move_across_nodes`], for a caller that will `wait` in place.
     #[inline(always)]
-    pub fn deliver_alone(&self, wait: impl FnOnce(&mut dyn FnMut() -> Poll<()>)) {
+    pub fn deliver_alone(&self, wait: &impl Wait) {
         let crossing = self.crossing(|_, to| self.block_for(self.source, to), |_| self.target);
-        let (mut delivery, mut has_copied) = (Delivery::of_all(self.link(), &crossing), false);
-        wait(&mut || {
-            let progress = delivery.advance();
-            // While the messages fly.
-            if !std::mem::replace(&mut has_copied, true) {
-                self.copy_own_block();
-            }
-            progress
-        });
+        Delivery::of_all(self.link(), &crossing).block(wait, || self.copy_own_block());
     }
 }

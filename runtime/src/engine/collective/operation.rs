@@ -85,8 +85,9 @@ impl<'a> Operation<'a> {
         let reduction = operator.map(|operator| (operator, room.take(input.len())));
         let (from, to, element_size) =
             (pattern.from.map(group), pattern.to.map(group), self.call.element.size);
+        let is_built_in = self.call.shape.operator != OperatorName::Custom;
         let link = view.link().rooted(pattern.root().is_some(), input.len());
-        Spread::new(link, Value { from, to, input, output, reduction, element_size })
+        Spread::new(link, Value { from, to, input, output, reduction, element_size, is_built_in })
     }
 
     /// The length of the longer buffer.

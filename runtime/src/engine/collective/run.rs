@@ -9,7 +9,6 @@ use crate::base::boxed::boxed;
 use crate::base::call::{Call, Entry, Exit, Kind, OperatorName, Shape};
 use crate::base::span::Combine;
 use crate::engine::membership::Member;
-use std::future::poll_fn;
 
 impl Operation<'_> {
     pub async fn run(&self, member: &mut Member, operator: Option<&dyn Combine>) {
@@ -58,8 +57,7 @@ impl Operation<'_> {
         match (method, operator) {
             (_, Some(operator)) if kind.is_scan() => scan::run(self, view, seat, scratch, operator).await,
             _ if Alone::suits(self, view, operator.is_some()) => {
-                let mut call = Alone::new(self, view, scratch, operator);
-                poll_fn(|_| call.advance()).await
+                boxed(|| Alone::new(self, view, scratch, operator).run()).await
             }
             (Method::Network, None) if kind.is_barrier() => view.barrier(seat).await,
             (Method::Network, None) if kind != Kind::Broadcast => {

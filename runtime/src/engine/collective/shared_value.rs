@@ -62,7 +62,7 @@ impl<'a> SharedValue<'a> {
                 (None, Some(root)) => value.copy_from(seat.posted(root)),
                 (None, None) => {}
             }
-            self.spread(value.source(), value, room).await;
+            self.spread(value.source(), value, room).run().await;
             seat.announce(value.source());
         }
         if self.operation.pattern().from == Some(self.view.rank) {
@@ -114,7 +114,7 @@ impl<'a> SharedValue<'a> {
                     } else {
                         source.slice(range)
                     };
-                    self.spread(input, output, room).await;
+                    self.spread(input, output, room).run().await;
                 }
                 lender.meet().await;
                 let loans = lender.visit().await;

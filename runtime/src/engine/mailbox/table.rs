@@ -331,6 +331,15 @@ impl Table {
         key as usize
     }
 
+    /// Ends a request if it has finished, and gives its outcome.
+    #[inline(always)]
+    pub fn collect(&mut self, key: usize) -> Option<Outcome> {
+        let entry = &self.entries[key];
+        let outcome = (entry.stage == Stage::Done).then(|| entry.outcome())?;
+        self.close(key);
+        Some(outcome)
+    }
+
     #[inline(always)]
     pub fn close(&mut self, key: usize) {
         let entry = &mut self.entries[key];

@@ -77,25 +77,43 @@ pub(crate) fn drive_mailbox(runtime: &Runtime, image: usize, is_own: bool, insis
 }
 
 /// Takes an image's tagged messages straight from a frame, for as long as receives may be waiting for them.
+/// Then runs `after` under the same lock, if it has got that.
 #[inline(always)]
-pub(crate) fn take_fresh(runtime: &Runtime, image: usize, mut fresh: Fresh<'_, '_>) {
+pub(crate) fn take_fresh(
+    runtime: &Runtime,
+    image: usize,
+    mut fresh: Fresh<'_, '_>,
+    after: impl FnOnce(&mut Table),
+) {
     let (mailbox, rank) = (&runtime.mailboxes[image], runtime.rank_of(image));
     // Earlier frames' messages are in the overflow list, to which none is added while we hold the lane.
     if mailbox.inbox.is_overflowing() {
         return;
     }
     let Some(locked) = mailbox.private.state.try_lock() else { return };
-    with_matcher(runtime, image, locked, false, |matcher, _| {
-        // A handler could keep the lane for any length of time.
-        while let Some((envelope, payload)) = fresh.take_message_if(rank, |envelope| match envelope.content {
-            Content::Active => false,
-            Content::Eager | Content::RequestToSend => !matcher.state.expected.is_empty(),
-            _ => true,
-        }) {
-            matcher.take_in(&envelope, payload);
-            matcher.has_changed = true;
-        }
-    });
+    with_matcher(
+        runtime,
+        image,
+        locked,
+        false,
+        #[inline(always)]
+        |matcher, _| {
+            while let Some((envelope, payload)) = fresh.take_message_if(
+                rank,
+                #[inline(always)]
+                |envelope| match envelope.content {
+                    Content::Eager | Content::RequestToSend => !matcher.state.expected.is_empty(),
+                    Content::Reply => true,
+                    // A handler could keep the lane for any length of time.
+                    _ => false,
+                },
+            ) {
+                matcher.take_in(&envelope, payload);
+                matcher.has_changed = true;
+            }
+            after(&mut matcher.state.requests);
+        },
+    );
 }
 
 /// Ends a request whose outcome nobody will take, if it has finished. If it has failed, so does the job.
@@ -152,7 +170,7 @@ impl Matcher<'_> {
     }
 
     /// Gives credit back for a message from `origin` that has been consumed.
-    #[inline]
+    #[inline(always)]
     fn repay(&mut self, origin: u32, class: Class, len: usize) {
         if let Some(network) = &self.runtime.network
             && let Address::Remote(from) = self.runtime.address_of(origin as usize)

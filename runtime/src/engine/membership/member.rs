@@ -4,7 +4,7 @@ use super::local_team::LocalTeam;
 use super::roster::Roster;
 use crate::base::boxed::boxed;
 use crate::base::call::Call;
-use crate::base::span::{Scratch, Source, Target};
+use crate::base::span::{Scratch, Source};
 use crate::engine::actor::Actor;
 use crate::transport::network::{Link, Spread, Value};
 use crate::transport::node::{Distance, Seat};
@@ -29,6 +29,7 @@ pub(crate) struct View {
     pub group: usize,
     /// Whether the team has other groups.
     pub is_networked: bool,
+    own_lane: usize,
     /// The index and the signature of the current call.
     call: (u64, u64),
 }
@@ -40,7 +41,12 @@ impl Member {
         let index = roster.seat_in(group, rank).expect("a rank is in its group");
         let seat = Seat::take(local_team.board_of(group).clone(), index);
         let (size, is_networked) = (roster.size(), roster.nodes.len() > 1);
-        let view = View { actor, size, is_networked, group, roster, rank, call: (0, 0) };
+        let own_lane = actor
+            .runtime
+            .network
+            .as_ref()
+            .map_or(0, |network| network.lane_into(roster.nodes[group], roster.id));
+        let view = View { own_lane, actor, size, is_networked, group, roster, rank, call: (0, 0) };
         Self {
             view,
             seat,
@@ -82,17 +88,7 @@ impl View {
     /// A step that ends once every member of the team has taken it.
     #[inline]
     pub async fn barrier(&self, seat: &mut Seat) {
-        let cross = || {
-            let nothing = Value {
-                from: None,
-                to: None,
-                input: Source::EMPTY,
-                output: Target::EMPTY,
-                reduction: None,
-                element_size: 1,
-            };
-            boxed(|| Spread::new(self.link(), nothing))
-        };
+        let cross = || boxed(|| Spread::new(self.link(), Value::NOTHING).run());
         if self.is_networked && seat.members() == 1 {
             return cross().await;
         }
@@ -119,6 +115,7 @@ impl View {
             call: self.call.0,
             signature: self.call.1,
             is_lean: false,
+            own_lane: self.own_lane,
             polls: self.actor.waiters().polls(),
         }
     }

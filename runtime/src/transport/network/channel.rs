@@ -164,7 +164,7 @@ impl Network {
 
     /// One of the lanes on which a node receives, chosen by `salt`.
     #[inline(always)]
-    pub(super) fn lane_into(&self, node: usize, salt: u64) -> usize {
+    pub fn lane_into(&self, node: usize, salt: u64) -> usize {
         let (first, end) = (self.first_ranks[node], self.first_ranks[node + 1]);
         let fraction = u128::from(salt.wrapping_mul(GOLDEN_RATIO));
         self.lane_of(first + ((fraction * (end - first) as u128) >> u64::BITS) as usize)

@@ -4,9 +4,8 @@ use super::bulk::Bulk;
 use super::link::{Link, Reading};
 use crate::base::span::{Span, total_len, unpack};
 use crate::base::thresholds::ROUTED_BYTES;
+use crate::base::wait::Wait;
 use smallvec::SmallVec;
-use std::future::poll_fn;
-use std::task::{Poll, ready};
 
 /// Groups that one group sends to at a time.
 const WINDOW: usize = 32;
@@ -30,8 +29,7 @@ impl Link<'_> {
     /// All groups give the same for both.
     pub async fn deliver(&self, traffic: &dyn Traffic, is_copied: bool, most_bytes: usize) {
         if !self.routes(most_bytes) {
-            let mut delivery = Delivery::of_all(*self, traffic);
-            return poll_fn(|_| delivery.advance()).await;
+            return Delivery::of_all(*self, traffic).run().await;
         }
         let leave =
             |to, parcel: &mut Vec<u8>| traffic.outgoing(to).iter().for_each(|span| span.append_to(parcel));
@@ -46,13 +44,13 @@ impl Link<'_> {
     ///
     /// Groups without any take no part, and so compare no calls.
     pub async fn deliver_long(&self, traffic: &dyn Traffic, most_skipped: usize) {
-        let mut delivery =
-            Delivery { first: 1, meets_partners: false, most_skipped, ..Delivery::of_all(*self, traffic) };
-        poll_fn(|_| delivery.advance()).await;
+        Delivery { first: 1, meets_partners: false, most_skipped, ..Delivery::of_all(*self, traffic) }
+            .run()
+            .await;
     }
 }
 
-/// Sends each group its bytes directly, a window of groups at a time. Polled by hand, as a `Spread` is.
+/// Sends each group its bytes directly, a window of groups at a time.
 pub(crate) struct Delivery<'a, T: ?Sized> {
     link: Link<'a>,
     traffic: &'a T,
@@ -63,61 +61,90 @@ pub(crate) struct Delivery<'a, T: ?Sized> {
     most_skipped: usize,
     /// How far off the first group of the window is, or 0 for the partners.
     first: usize,
-    /// How many groups of the window have been sent to, and how many read.
-    sent: usize,
-    read: usize,
-    /// Where the message that is awaited goes.
-    landing: Option<(Spans<'a, true>, Reading)>,
     bulks: Vec<Bulk<'a>>,
 }
 
 impl<'a, T: Traffic + ?Sized> Delivery<'a, T> {
     #[inline(always)]
     pub fn of_all(link: Link<'a>, traffic: &'a T) -> Self {
-        Self {
-            link,
-            traffic,
-            meets_partners: true,
-            most_skipped: 0,
-            first: 0,
-            sent: 0,
-            read: 0,
-            landing: None,
-            bulks: Vec::new(),
+        Self { link, traffic, meets_partners: true, most_skipped: 0, first: 0, bulks: Vec::new() }
+    }
+
+    async fn run(mut self) {
+        loop {
+            let sent = self.send_window();
+            let mut place = 0;
+            while let Some((from, spans)) = self.next_landing(&mut place) {
+                self.bulks.extend(self.link.receive(from, &spans).await);
+            }
+            self.link.finish(self.bulks.drain(..)).await;
+            if !self.next_window(sent) {
+                return;
+            }
         }
     }
 
+    /// As [`Self::run`], without a future. It does `meanwhile` once the first messages have left.
     #[inline(always)]
-    pub fn advance(&mut self) -> Poll<()> {
-        while self.first < self.link.nodes.len() {
-            while let Some(to) = self.group_at(self.sent, true) {
-                if !self.has_met(to) {
-                    let spans = self.traffic.outgoing(to);
-                    if self.first == 0 || total_len(&spans) > self.most_skipped {
-                        self.bulks.extend(self.link.send(to, &spans));
-                    }
-                }
-                self.sent += 1;
+    pub fn block(mut self, wait: &impl Wait, meanwhile: impl FnOnce()) {
+        let mut meanwhile = Some(meanwhile);
+        loop {
+            let sent = self.send_window();
+            // Long data moves only while we poll, so work on it would hold up the other groups.
+            meanwhile.take_if(|_| self.bulks.is_empty()).into_iter().for_each(|work| work());
+            let mut place = 0;
+            while let Some((from, spans)) = self.next_landing(&mut place) {
+                let mut reading = Reading::default();
+                self.bulks.extend(wait.until(
+                    #[inline(always)]
+                    || self.link.try_receive(from, &spans, &mut reading),
+                ));
             }
-            while let Some(from) = self.group_at(self.read, false) {
-                if !self.has_met(from) {
-                    let (spans, reading) =
-                        self.landing.get_or_insert_with(|| (self.traffic.incoming(from), Reading::default()));
-                    if self.first == 0 || total_len(spans) > self.most_skipped {
-                        self.bulks.extend(ready!(self.link.try_receive(from, spans, reading)));
-                    }
-                    self.landing = None;
-                }
-                self.read += 1;
+            while let Some(bulk) = self.bulks.pop() {
+                wait.until(|| self.link.try_finish(&bulk));
             }
-            while let Some(bulk) = self.bulks.last() {
-                ready!(self.link.try_finish(bulk));
-                self.bulks.pop();
+            if !self.next_window(sent) {
+                return meanwhile.into_iter().for_each(|work| work());
             }
-            (self.first, self.sent, self.read) =
-                (if self.first == 0 { 1 } else { self.first + WINDOW }, 0, 0);
         }
-        Poll::Ready(())
+    }
+
+    /// Returns how many groups the window has.
+    #[inline(always)]
+    fn send_window(&mut self) -> usize {
+        let mut place = 0;
+        while let Some(to) = self.group_at(place, true) {
+            if !self.has_met(to) {
+                let spans = self.traffic.outgoing(to);
+                if self.first == 0 || total_len(&spans) > self.most_skipped {
+                    self.bulks.extend(self.link.send(to, &spans));
+                }
+            }
+            place += 1;
+        }
+        place
+    }
+
+    /// The next group of the window that is read from, from a `place` on, and where its bytes go.
+    #[inline(always)]
+    fn next_landing(&self, place: &mut usize) -> Option<(usize, Spans<'a, true>)> {
+        loop {
+            let from = self.group_at(*place, false)?;
+            *place += 1;
+            if !self.has_met(from) {
+                let spans = self.traffic.incoming(from);
+                if self.first == 0 || total_len(&spans) > self.most_skipped {
+                    return Some((from, spans));
+                }
+            }
+        }
+    }
+
+    /// Leaves a window of so many `groups`. Returns whether any group is still to come.
+    #[inline(always)]
+    fn next_window(&mut self, groups: usize) -> bool {
+        self.first = if self.first == 0 { 1 } else { self.first + WINDOW };
+        self.first.max(groups + 1) < self.link.nodes.len()
     }
 
     /// The group at a place in the window, for sending or for reading.

@@ -144,6 +144,7 @@ fn feed(seed: u64) -> bool {
         signature: 0,
         is_lean: false,
         polls: 1,
+        own_lane: 0,
     };
     let (sum, output, spreads) = (Erased::<u64, _>::new(Sum), Target::of_mut(spread), rng.bool());
     let mut call = Box::pin(async {
@@ -152,15 +153,9 @@ fn feed(seed: u64) -> bool {
             true => {
                 Spread::new(
                     link,
-                    Value {
-                        from: None,
-                        to: None,
-                        input: output.source(),
-                        output,
-                        reduction,
-                        element_size: 8,
-                    },
+                    Value { input: output.source(), output, reduction, element_size: 8, ..Value::NOTHING },
                 )
+                .run()
                 .await
             }
             false => link.route(false, |_, _| (), |_, _| Some(())).await,

@@ -36,6 +36,7 @@ fn count(nodes: usize, call: impl AsyncFn(Link<'_>)) -> (u64, u32) {
         signature: 0,
         is_lean: false,
         polls: 1,
+        own_lane: network.lane_into(group, 0),
     };
     let mut calls = Vec::from_iter(networks.iter().enumerate().map(|node| Box::pin(call(link(node)))));
     let has_all_finished = |_: &u32| {
@@ -51,11 +52,9 @@ async fn reduce_all(link: Link<'_>, len: usize) {
     let (mut value, mut room, sum) = (vec![link.group], [0usize], Erased::<usize, _>::new(Sum));
     let (output, room) = (Target::of_mut(&mut value[..len]), Target::of_mut(&mut room));
     let reduction = Some((&sum as _, room));
-    Spread::new(
-        link,
-        Value { from: None, to: None, input: output.source(), output, reduction, element_size: 8 },
-    )
-    .await;
+    Spread::new(link, Value { input: output.source(), output, reduction, element_size: 8, ..Value::NOTHING })
+        .run()
+        .await;
     assert!(len == 0 || value == [(0..link.nodes.len()).sum::<usize>()]);
 }
 

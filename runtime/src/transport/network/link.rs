@@ -6,7 +6,7 @@
 
 use super::bulk::Bulk;
 use super::channel::Network;
-use super::collectives::Awaited;
+use super::collectives::{Awaited, CollectiveMessage};
 use super::doubling::Doubling;
 use super::frame::{CollectiveHead, GroupPair};
 use super::notice::Notice;
@@ -39,6 +39,8 @@ pub(crate) struct Link<'a> {
     pub is_lean: bool,
     /// How often one attempt may ask MPI for a frame.
     pub polls: u32,
+    /// The lane on which this group gets the team's messages.
+    pub own_lane: usize,
 }
 
 /// How far the wait for one message has got.
@@ -98,12 +100,7 @@ impl Link<'_> {
         let (network, node, lane) = (self.network, self.nodes[to], self.lane_into(to));
         let head = self.head(self.group, to);
         if len > network.most_eager {
-            return Some(network.send_bulk(
-                (self.image, self.lane_into(self.group)),
-                (node, lane),
-                head,
-                spans,
-            ));
+            return Some(network.send_bulk((self.image, self.own_lane), (node, lane), head, spans));
         }
         network.send_record(lane, node, &head, spans);
         None
@@ -122,6 +119,24 @@ impl Link<'_> {
         spans: &[Target<'a>],
         reading: &mut Reading,
     ) -> Poll<Option<Bulk<'a>>> {
+        self.try_receive_with(
+            from,
+            spans,
+            reading,
+            #[inline(always)]
+            |payload| unpack(payload, spans),
+        )
+    }
+
+    /// The same, but an eager payload, which is as long as `spans`, goes to `read`. That must not wait.
+    #[inline(always)]
+    pub(super) fn try_receive_with<'a>(
+        &self,
+        from: usize,
+        spans: &[Target<'a>],
+        reading: &mut Reading,
+        read: impl Fn(&[u8]),
+    ) -> Poll<Option<Bulk<'a>>> {
         let len = total_len(spans);
         if self.is_lean && len == 0 {
             return Poll::Ready(None);
@@ -132,7 +147,7 @@ impl Link<'_> {
             reading,
             #[inline(always)]
             |payload| match payload.len() == len {
-                true => unpack(payload, spans),
+                true => read(payload),
                 false => fits = false,
             }
         ));
@@ -165,7 +180,7 @@ impl Link<'_> {
 
     pub(super) fn try_finish(&self, bulk: &Bulk<'_>) -> Poll<()> {
         while !bulk.is_finished() {
-            if !self.network.poll_lane(self.lane_into(self.group), 1, |_| ()) {
+            if !self.network.poll_lane(self.own_lane, 1, |_| ()) {
                 awaiting_network();
                 return Poll::Pending;
             }
@@ -191,7 +206,7 @@ impl Link<'_> {
         reading: &mut Reading,
         mut read: impl FnMut(&[u8]),
     ) -> Poll<Option<RequestToSend>> {
-        let (network, lane, due) = (self.network, self.lane_into(self.group), self.head(from, self.group));
+        let (network, lane, due) = (self.network, self.own_lane, self.head(from, self.group));
         let queues = &network.lanes[lane].collectives;
         loop {
             // A thread looks once more after it has got ready to sleep, and so leaves word then.
@@ -199,7 +214,10 @@ impl Link<'_> {
                 reading.silent_polls > 0 && !queues.keeps_any() && !network.waiters.bells.anyone_asleep();
             if !is_silent {
                 std::hint::cold_path();
-                return self.try_read_kept(from, reading, &mut read);
+                // A copy, so that the original can stay in registers.
+                let kept = ready!({ *self }.try_take_kept(from, reading));
+                kept.rts.is_none().then(|| read(&kept.payload));
+                return Poll::Ready(kept.rts);
             }
             reading.silent_polls -= 1;
             let mut has_read = false;
@@ -226,15 +244,10 @@ impl Link<'_> {
         }
     }
 
-    /// The same, by way of the lane's queues, which know whom to wake.
+    /// Takes the message from the lane's queues, which know whom to wake.
     #[inline(never)]
-    fn try_read_kept(
-        &self,
-        from: usize,
-        reading: &mut Reading,
-        read: &mut dyn FnMut(&[u8]),
-    ) -> Poll<Option<RequestToSend>> {
-        let (network, lane, due) = (self.network, self.lane_into(self.group), self.head(from, self.group));
+    fn try_take_kept(&self, from: usize, reading: &mut Reading) -> Poll<CollectiveMessage> {
+        let (network, lane, due) = (self.network, self.own_lane, self.head(from, self.group));
         let awaited = Awaited { node: self.nodes[from], call: self.call, signature: self.signature };
         reading.silent_polls = 0;
         while !reading.is_stuck {
@@ -246,8 +259,7 @@ impl Link<'_> {
                 break;
             };
             if kept.head == due {
-                kept.rts.is_none().then(|| read(&kept.payload));
-                return Poll::Ready(kept.rts);
+                return Poll::Ready(kept);
             }
             let behind = (due.call.wrapping_sub(kept.head.call) as i32).max(0);
             let call = self.call.saturating_sub(behind as u64);
@@ -257,8 +269,9 @@ impl Link<'_> {
         Poll::Pending
     }
 
+    #[inline(always)]
     fn receive_long<'a>(&self, from: usize, rts: RequestToSend, spans: &[Target<'a>]) -> Bulk<'a> {
-        self.network.receive_bulk((self.image, self.lane_into(self.group)), self.nodes[from], rts, spans)
+        self.network.receive_bulk((self.image, self.own_lane), self.nodes[from], rts, spans)
     }
 
     /// Fails the job for a message that does not fit its call. Never finishes.
@@ -267,6 +280,7 @@ impl Link<'_> {
         pending().await
     }
 
+    #[inline(always)]
     fn refuse(&self, from: usize) {
         self.network.reject(self.nodes[from], "a collective's message of the wrong length");
     }

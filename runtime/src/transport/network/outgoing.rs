@@ -12,6 +12,8 @@ use crate::base::span::Source;
 use std::collections::VecDeque;
 
 pub(super) const SPARE_FRAMES: usize = 16;
+/// Up to here, a record takes longer to match than to move.
+const TINY_RECORD_BYTES: usize = 128;
 
 /// What a lane knows of one node that it sends to.
 #[derive(Default)]
@@ -108,9 +110,7 @@ impl Outgoing {
     #[inline(always)]
     pub fn add(&mut self, node: usize, head: &impl Head, payload: &[Source<'_>]) {
         let len = record_len(head, payload);
-        // Short records keep a pack eager. Long ones share the cost of MPI's rendezvous.
-        let most = if 2 * len <= self.eager_bytes { self.eager_bytes } else { FRAME_BYTES };
-        if self.peers.at(node).pack.len() + len > most {
+        if self.peers.at(node).pack.len() + len > self.most_packed(len) {
             self.seal(node);
         }
         let pack = &mut self.peers.at(node).pack;
@@ -120,6 +120,18 @@ impl Outgoing {
             *pack = Frame::reusing(bytes);
         }
         pack.append(head, payload);
+    }
+
+    /// How long a pack may grow by a record of `len` bytes.
+    #[inline(always)]
+    fn most_packed(&self, len: usize) -> usize {
+        match len {
+            // The receiver works on one pack while the next is filled.
+            ..=TINY_RECORD_BYTES => self.eager_bytes / 4,
+            _ if 2 * len <= self.eager_bytes => self.eager_bytes,
+            // Long records share the cost of MPI's rendezvous.
+            _ => FRAME_BYTES,
+        }
     }
 
     /// Makes a node's pack ready to leave.

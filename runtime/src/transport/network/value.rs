@@ -9,9 +9,10 @@ use super::doubling::Doubling;
 use super::link::{Link, Reading};
 use crate::base::span::{Combine, Source, Target};
 use crate::base::thresholds::HALVING_BYTES;
+use crate::base::wait::Wait;
+use std::future::poll_fn;
 use std::ops::Range;
-use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Poll, ready};
 
 /// What a broadcast or a reduction carries. A barrier's is empty.
 pub(crate) struct Value<'a> {
@@ -26,6 +27,21 @@ pub(crate) struct Value<'a> {
     /// The operator, and room for another group's operand.
     pub reduction: Option<(&'a dyn Combine, Target<'a>)>,
     pub element_size: usize,
+    /// Whether the operator is one of ours, which may run while its thread holds a lane.
+    pub is_built_in: bool,
+}
+
+impl Value<'_> {
+    /// A barrier's.
+    pub const NOTHING: Self = Self {
+        from: None,
+        to: None,
+        input: Source::EMPTY,
+        output: Target::EMPTY,
+        reduction: None,
+        element_size: 1,
+        is_built_in: true,
+    };
 }
 
 /// What goes one way in a round.
@@ -53,28 +69,20 @@ struct Round {
 }
 
 /// Brings a value, or the operands combined, to the groups that need it.
-///
-/// A future that is written by hand, since nested ones cost a short call more than MPI does.
 pub(crate) struct Spread<'a> {
     link: Link<'a>,
     value: Value<'a>,
     doubling: Doubling,
     /// The rounds of doubling in which the value is halved.
     halvings: u32,
-    /// Round 0 and the last are between an extra group and its proxy.
-    rounds: Range<u32>,
-    /// Each is `None` until the current round's message has been sent or read.
-    sending: Option<Option<Bulk<'a>>>,
-    receiving: Option<Option<Bulk<'a>>>,
-    reading: Reading,
 }
 
-impl Future for Spread<'_> {
-    type Output = ();
-
-    fn poll(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<()> {
-        self.get_mut().advance()
-    }
+/// What has come in a round.
+enum Arrival<'a> {
+    /// It is in the output, or there was nothing.
+    Done,
+    /// It is in its landing, or will be once the bulk has finished.
+    Landed(Option<Bulk<'a>>),
 }
 
 impl<'a> Spread<'a> {
@@ -82,73 +90,119 @@ impl<'a> Spread<'a> {
     pub fn new(link: Link<'a>, value: Value<'a>) -> Self {
         let doubling = link.doubling();
         let halvings = if value.input.len() >= HALVING_BYTES { doubling.rounds - 1 } else { 0 };
-        let last = doubling.rounds + halvings + 1;
-        let rounds = match (doubling.proxy_of(link.group), doubling.extra_of(link.group)) {
+        Self { link, value, doubling, halvings }
+    }
+
+    pub async fn run(mut self) {
+        for index in self.rounds() {
+            let (round, mut reading) = (self.round(index), Reading::default());
+            let sending = self.send(&round);
+            let arrival = poll_fn(|_| self.try_receive(&round, &mut reading)).await;
+            poll_fn(|_| self.try_finish(&sending, &arrival)).await;
+            self.end_round(&round, &arrival);
+        }
+        self.end();
+    }
+
+    /// As [`Self::run`], without a future, which would cost a short call more than MPI does.
+    #[inline(always)]
+    pub fn block(mut self, wait: &impl Wait) {
+        for index in self.rounds() {
+            let (round, mut reading) = (self.round(index), Reading::default());
+            let sending = self.send(&round);
+            let arrival = wait.until(
+                #[inline(always)]
+                || self.try_receive(&round, &mut reading),
+            );
+            if sending.is_some() || matches!(arrival, Arrival::Landed(Some(_))) {
+                std::hint::cold_path();
+                wait.until(|| self.try_finish(&sending, &arrival));
+            }
+            self.end_round(&round, &arrival);
+        }
+        self.end();
+    }
+
+    /// Round 0 and the last are between an extra group and its proxy.
+    #[inline(always)]
+    fn rounds(&self) -> Range<u32> {
+        let last = self.doubling.rounds + self.halvings + 1;
+        match (self.doubling.proxy_of(self.link.group), self.doubling.extra_of(self.link.group)) {
             (Some(_), _) => 0..2,
             (_, Some(_)) => 0..last + 1,
             _ => 1..last,
-        };
-        Self {
-            link,
-            value,
-            doubling,
-            halvings,
-            rounds,
-            sending: None,
-            receiving: None,
-            reading: Reading::default(),
         }
     }
 
     #[inline(always)]
-    pub fn advance(&mut self) -> Poll<()> {
-        while !self.rounds.is_empty() {
-            let Round { partner, outgoing, incoming, may_fold } = self.round(self.rounds.start);
-            let Self { link, value, .. } = self;
-            let reduction = value.reduction.filter(|_| may_fold);
-            if self.sending.is_none() {
-                let part = if let Carried::Bytes(range) = &outgoing {
-                    value.input.slice(range.clone())
-                } else {
-                    Source::EMPTY
-                };
-                self.sending = Some(match outgoing {
-                    Carried::NoMessage => None,
-                    _ => link.send(partner, &[part]),
-                });
-            }
-            if self.receiving.is_none() {
-                let landing = match (&incoming, reduction) {
-                    (Carried::Bytes(range), Some((_, room))) => room.slice(0..range.len()),
-                    (Carried::Bytes(range), None) => value.output.slice(range.clone()),
-                    _ => Target::EMPTY,
-                };
-                self.receiving = Some(match incoming {
-                    Carried::NoMessage => None,
-                    _ => ready!(link.try_receive(partner, &[landing], &mut self.reading)),
-                });
-            }
-            for transfer in [&self.receiving, &self.sending] {
-                if let Some(Some(bulk)) = transfer {
-                    ready!(link.try_finish(bulk));
+    fn send(&self, round: &Round) -> Option<Bulk<'a>> {
+        let part = match &round.outgoing {
+            Carried::NoMessage => return None,
+            Carried::Nothing => Source::EMPTY,
+            Carried::Bytes(range) => self.value.input.slice(range.clone()),
+        };
+        self.link.send(round.partner, &[part])
+    }
+
+    #[inline(always)]
+    fn try_receive(&self, round: &Round, reading: &mut Reading) -> Poll<Arrival<'a>> {
+        let range = match &round.incoming {
+            Carried::NoMessage => return Poll::Ready(Arrival::Done),
+            Carried::Nothing => 0..0,
+            Carried::Bytes(range) => range.clone(),
+        };
+        let reduction = self.value.reduction.filter(|_| round.may_fold);
+        let landing = reduction
+            .map_or_else(|| self.value.output.slice(range.clone()), |(_, room)| room.slice(0..range.len()));
+        let folds_at_once = reduction.is_some() && self.value.is_built_in;
+        let bulk = ready!(self.link.try_receive_with(
+            round.partner,
+            &[landing],
+            reading,
+            #[inline(always)]
+            |payload| {
+                match folds_at_once {
+                    true => self.fold(round, range.clone(), Source::of(payload)),
+                    false => landing.copy_from(Source::of(payload)),
                 }
             }
-            if let Carried::Bytes(range) = incoming {
-                if let Some((operator, room)) = reduction {
-                    let (mine, theirs) =
-                        (value.input.slice(range.clone()), room.slice(0..range.len()).source());
-                    let (left, right) = if partner > link.group { (mine, theirs) } else { (theirs, mine) };
-                    value.output.slice(range).combine(left, right, operator);
-                }
-                value.input = value.output.source();
-            }
-            (self.sending, self.receiving, self.reading) = (None, None, Reading::default());
-            self.rounds.start += 1;
+        ));
+        Poll::Ready(if bulk.is_none() && folds_at_once { Arrival::Done } else { Arrival::Landed(bulk) })
+    }
+
+    fn try_finish(&self, sending: &Option<Bulk<'_>>, arrival: &Arrival<'_>) -> Poll<()> {
+        if let Arrival::Landed(Some(bulk)) = arrival {
+            ready!(self.link.try_finish(bulk));
         }
+        sending.as_ref().map_or(Poll::Ready(()), |bulk| self.link.try_finish(bulk))
+    }
+
+    /// Combines the partner's operand for `range` with ours.
+    #[inline(always)]
+    fn fold(&self, round: &Round, range: Range<usize>, theirs: Source<'_>) {
+        let Some((operator, _)) = self.value.reduction else { return };
+        let mine = self.value.input.slice(range.clone());
+        let (left, right) = if round.partner > self.link.group { (mine, theirs) } else { (theirs, mine) };
+        self.value.output.slice(range).combine(left, right, operator);
+    }
+
+    #[inline(always)]
+    fn end_round(&mut self, round: &Round, arrival: &Arrival<'_>) {
+        if let Carried::Bytes(range) = &round.incoming {
+            if let (Arrival::Landed(_), Some((_, room)), true) =
+                (arrival, self.value.reduction, round.may_fold)
+            {
+                self.fold(round, range.clone(), room.slice(0..range.len()).source());
+            }
+            self.value.input = self.value.output.source();
+        }
+    }
+
+    #[inline(always)]
+    fn end(&self) {
         if self.value.to.is_none_or(|to| to == self.link.group) {
             self.value.output.copy_from(self.value.input);
         }
-        Poll::Ready(())
     }
 
     #[inline(always)]
@@ -165,6 +219,7 @@ impl<'a> Spread<'a> {
     }
 
     /// An extra group first gives its proxy what it has, and in the end gets what it needs.
+    #[inline(always)]
     fn with_extra(&self, partner: usize, is_first: bool) -> Round {
         let (Value { from, to, input, .. }, extra) = (&self.value, partner.max(self.link.group));
         let has_data = match is_first {
@@ -199,6 +254,7 @@ impl<'a> Spread<'a> {
     }
 
     /// The round that joins the halves of the one across `bit`.
+    #[inline(always)]
     fn regathering(&self, bit: u32) -> Round {
         let (me, other) = self.positions(bit);
         // Whether a position needs the half that it gave up, or never got.
