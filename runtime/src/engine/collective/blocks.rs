@@ -1,57 +1,12 @@
 //! Where the blocks of a call lie in the members' buffers.
 
-use crate::base::call::Kind;
 use crate::base::span::{Source, Target};
 use crate::engine::membership::View;
+use crate::transport::node::Group;
+pub(crate) use crate::transport::node::Pattern;
 use std::ops::Range;
 
-/// Whose blocks go where.
-#[derive(Clone, Copy)]
-pub(crate) struct Pattern {
-    /// The one rank that sends. `None` if all do.
-    pub from: Option<usize>,
-    /// The one rank that receives. `None` if all do.
-    pub to: Option<usize>,
-    /// Whether a source holds a block for each rank, or one for all.
-    pub split_source: bool,
-    /// Whether a target holds a block from each rank, or just one.
-    pub split_target: bool,
-}
-
 impl Pattern {
-    #[inline(always)]
-    pub fn of(kind: Kind, root: usize) -> Self {
-        use Kind::*;
-        Self {
-            from: matches!(kind, Broadcast | Scatter | ScatterUneven).then_some(root),
-            to: matches!(kind, Gather | Reduce | GatherUneven).then_some(root),
-            split_source: matches!(kind, Scatter | Exchange | ScatterUneven | ExchangeUneven),
-            split_target: matches!(
-                kind,
-                Gather | GatherAll | Exchange | Split | Collect | GatherUneven | ExchangeUneven
-            ),
-        }
-    }
-
-    #[inline(always)]
-    pub fn sends(self, rank: usize) -> bool {
-        self.from.is_none_or(|from| from == rank)
-    }
-
-    #[inline(always)]
-    pub fn receives(self, rank: usize) -> bool {
-        self.to.is_none_or(|to| to == rank)
-    }
-
-    pub fn root(self) -> Option<usize> {
-        self.from.or(self.to)
-    }
-
-    /// Whether every rank gets the same blocks.
-    pub fn is_copied(self) -> bool {
-        self.to.is_none() && !self.split_source
-    }
-
     /// The seats in `group` that send.
     #[inline(always)]
     pub fn senders(self, view: &View, group: usize) -> Range<usize> {
@@ -62,11 +17,12 @@ impl Pattern {
     pub fn landings(self, view: &View, group: usize) -> Range<usize> {
         if self.is_copied() { 0..1 } else { seats(view, group, self.to) }
     }
+}
 
-    /// How many blocks a sender has for the other ranks of a team.
+impl View {
     #[inline(always)]
-    pub fn blocks_out(self, team_size: usize) -> usize {
-        if self.split_source { team_size - 1 } else { 1 }
+    pub(super) fn own_group(&self) -> Group<'_> {
+        Group { ranks: self.neighbours(), team_size: self.size }
     }
 }
 
@@ -98,30 +54,19 @@ impl<'a> Blocks<'a> {
     /// The block of a source that goes to the rank `to`.
     #[inline(always)]
     pub fn block_for<'b>(&self, source: Source<'b>, to: usize) -> Source<'b> {
-        source.block(if self.pattern.split_source { to } else { 0 }, self.len)
+        source.block(self.pattern.index_for(to), self.len)
     }
 
     /// The block of a target that comes from the rank `from`.
     #[inline(always)]
     pub fn block_from<'b>(&self, target: Target<'b>, from: usize) -> Target<'b> {
-        target.block(if self.pattern.split_target { from } else { 0 }, self.len)
+        target.block(self.pattern.index_from(from), self.len)
     }
 
     /// The block that this member sends to itself, if any, and where it goes.
     #[inline(always)]
     pub fn own_block(&self) -> Option<(Source<'a>, Target<'a>)> {
-        let me = self.view.rank;
-        (self.pattern.sends(me) && self.pattern.receives(me))
-            .then(|| (self.block_for(self.source, me), self.block_from(self.target, me)))
-    }
-
-    /// The other seats and their ranks, starting after `seat` so that members spread out.
-    #[inline(always)]
-    pub fn others(&self, seat: usize) -> impl Iterator<Item = (usize, usize)> + use<'a> {
-        let ranks = self.view.neighbours();
-        (seat + 1..seat + ranks.len()).map(move |other| {
-            let other = if other < ranks.len() { other } else { other - ranks.len() };
-            (other, ranks[other])
-        })
+        let (sent, kept) = self.pattern.own_indices(self.view.rank)?;
+        Some((self.source.block(sent, self.len), self.target.block(kept, self.len)))
     }
 }

@@ -4,6 +4,7 @@ use super::blocks::Pattern;
 use crate::base::span::{Source, Target};
 use crate::engine::membership::View;
 use crate::transport::network::{Spans, Traffic};
+use crate::transport::node::Remote;
 
 pub(super) struct Crossing<'a, S, T> {
     pub view: &'a View,
@@ -12,6 +13,12 @@ pub(super) struct Crossing<'a, S, T> {
     pub source: S,
     /// Where a seat keeps the block from a rank.
     pub target: T,
+}
+
+/// Straight from and into the buffers that the members have lent.
+pub(super) fn lent<'a>(view: &'a View, pattern: Pattern, remote: &'a Remote<'_>) -> impl Traffic {
+    let (source, target) = (|seat, to| remote.source(seat, to), |seat, from| remote.target(seat, from));
+    Crossing { view, pattern, source, target }
 }
 
 /// Each block that goes from one group to another, as the seats of its sender and its receiver.

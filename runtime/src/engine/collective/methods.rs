@@ -9,7 +9,8 @@ use crate::base::thresholds::{
     CROWDED_POSTED_BYTES, CROWDED_POSTED_REDUCTION_BYTES, POSTED_BYTES, STREAM_PART_BYTES,
 };
 use crate::engine::membership::View;
-use crate::transport::node::{FAN_IN, INLINE_BYTES};
+pub(super) use crate::transport::node::SEGMENT_BYTES;
+use crate::transport::node::{FAN_IN, INLINE_BYTES, whole_elements};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Method {
@@ -31,11 +32,6 @@ impl Method {
         }
     }
 }
-
-/// Bytes that are reduced, or cross the network, before the next stage starts on them.
-pub(super) const SEGMENT_BYTES: usize = 1 << 20;
-/// Bytes that stay in the first-level cache while all operands are folded into them.
-pub(super) const CHUNK_BYTES: usize = 16 << 10;
 
 /// Whether a move in which a member has up to `len` bytes is posted.
 #[inline(always)]
@@ -83,9 +79,4 @@ pub(super) fn stream_part(
     let part = if pattern.root().is_some() { len / 2 } else { len };
     (most >= least)
         .then(|| whole_elements(part.clamp(least, most).next_multiple_of(64), element_size.unwrap_or(1)))
-}
-
-/// The length nearest `bytes` that holds one or more whole elements.
-pub(super) fn whole_elements(bytes: usize, element_size: usize) -> usize {
-    (bytes / element_size).max(1) * element_size
 }

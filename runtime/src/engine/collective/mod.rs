@@ -3,6 +3,7 @@
 mod alone;
 mod blocks;
 mod crossing;
+mod even;
 mod exact;
 mod methods;
 mod moves;

@@ -3,116 +3,95 @@
 //! Short calls are most calls, and a future would double their cost. So a step is two plain
 //! attempts, which a blocking call repeats itself and a parked one awaits.
 
-use super::blocks::Blocks;
-use crate::base::span::{Combine, Source, Target};
+use super::blocks::Pattern;
+use crate::base::span::{Source, Target};
+use crate::engine::membership::View;
 use crate::transport::node::Seat;
 use std::future::poll_fn;
 use std::ops::Range;
 use std::task::{Poll, ready};
 
-/// One step, which carries the same part of every block.
-pub(crate) struct Posted<'a, C: ?Sized> {
-    blocks: Blocks<'a>,
-    operator: Option<&'a C>,
-    part: Range<usize>,
-    /// Whether to write past the caches.
-    streams: bool,
-}
+/// What one step carries of a member's blocks or pieces, and how that lies in a post.
+pub(crate) trait Part {
+    fn parties(&self) -> (&View, Pattern);
 
-impl<'a, C: Combine + ?Sized> Posted<'a, C> {
+    /// How long a sender's post is likely to be.
+    fn post_len(&self) -> usize;
+
+    /// Posts what this member has for the others, if there is room.
+    fn try_post(&self, seat: &mut Seat) -> Poll<()>;
+
+    /// What this member copies to itself, and where that goes.
+    fn own(&self) -> Option<(Source<'_>, Target<'_>)>;
+
+    /// Copies out what the post of the rank `from` holds for this member.
+    fn take(&self, post: Source<'_>, from: usize);
+
     #[inline(always)]
-    pub fn whole(blocks: Blocks<'a>, operator: Option<&'a C>) -> Self {
-        Self { blocks, operator, part: 0..blocks.len, streams: false }
-    }
-
-    /// Runs a long call as a stream of steps through main memory. For cores that share no cache.
-    pub async fn stream(blocks: Blocks<'a>, operator: Option<&'a C>, part_len: usize, seat: &mut Seat) {
-        for start in (0..blocks.len).step_by(part_len) {
-            Self { blocks, operator, part: start..blocks.len.min(start + part_len), streams: true }
-                .run(seat)
-                .await;
+    fn take_each(&self, seat: &Seat) {
+        for (sender, from) in self.parties().0.own_group().others(seat.index()) {
+            self.take(seat.posted(sender), from);
         }
     }
 
+    /// Takes from all members' posts. A reduction folds them instead.
+    #[inline(always)]
+    fn take_all(&self, seat: &Seat) {
+        self.take_each(seat);
+    }
+}
+
+/// One step.
+pub(crate) struct Posted<P>(pub(super) P);
+
+impl<P: Part> Posted<P> {
     pub async fn run(&self, seat: &mut Seat) {
         poll_fn(|_| self.try_send(seat)).await;
         poll_fn(|_| self.try_receive(seat)).await;
     }
 
-    #[inline(always)]
-    fn post_len(&self) -> usize {
-        self.part.len() * self.blocks.pattern.blocks_out(self.blocks.view.size)
-    }
-
-    /// Posts all but the block that this member keeps. A root posts its operand only if it must read that back.
+    /// Posts, and copies what this member keeps while the others read.
     #[inline(always)]
     pub fn try_send(&self, seat: &mut Seat) -> Poll<()> {
-        let Blocks { view, pattern, .. } = self.blocks;
-        let is_read_back =
-            || self.operator.is_some() && !seat.can_fold_own(self.blocks.source, self.blocks.target);
-        let posts = pattern.sends(view.rank) && (pattern.to != Some(view.rank) || is_read_back());
-        let len = if posts { self.post_len() } else { 0 };
-        ready!(seat.try_post(
-            len,
-            self.operator,
-            #[inline(always)]
-            |post| self.fill(post)
-        ));
+        ready!(self.0.try_post(seat));
+        let (view, pattern) = self.0.parties();
         if pattern.from == Some(view.rank) {
             seat.wake_members();
         }
-        if let Some((source, target)) = self.blocks.own_block().filter(|_| self.operator.is_none()) {
-            target.slice(self.part.clone()).copy_from(source.slice(self.part.clone()));
+        if let Some((source, target)) = self.0.own() {
+            target.copy_from(source);
         }
         Poll::Ready(())
-    }
-
-    #[inline(always)]
-    fn fill(&self, post: Target<'_>) {
-        let Blocks { view, pattern, len, source, .. } = self.blocks;
-        if post.is_empty() {
-        } else if self.streams {
-            let receivers = (0..view.size).filter(|&to| to != view.rank).take(pattern.blocks_out(view.size));
-            post.stream_from(receivers.map(|to| self.blocks.block_for(source, to).slice(self.part.clone())));
-        } else if pattern.split_source {
-            let own = view.rank * len;
-            post.slice(0..own).copy_from(source.slice(0..own));
-            post.slice(own..post.len()).copy_from(source.slice(own + len..source.len()));
-        } else {
-            post.copy_from(source);
-        }
-    }
-
-    /// What the post of the rank `from` holds for the rank `to`.
-    #[inline(always)]
-    pub fn part_of<'b>(&self, post: Source<'b>, from: usize, to: usize) -> Source<'b> {
-        let index = if self.blocks.pattern.split_source { to - usize::from(to > from) } else { 0 };
-        post.block(index, self.part.len())
     }
 
     /// Takes what this member receives from the others in its node.
     #[inline(always)]
     pub fn try_receive(&self, seat: &mut Seat) -> Poll<()> {
-        let Blocks { view, pattern, source, target, .. } = self.blocks;
-        let place = |from| self.blocks.block_from(target, from).slice(self.part.clone());
-        let copy = |post, from| place(from).copy_from(self.part_of(post, from, view.rank));
+        let (view, pattern) = self.0.parties();
         if let Some(root) = pattern.from {
             if let Some(sender) = view.seat_of(root).filter(|_| root != view.rank) {
-                seat.expect(sender..sender + 1, self.post_len());
-                copy(ready!(seat.try_hear_from(sender)), root);
+                seat.expect(sender..sender + 1, self.0.post_len());
+                self.0.take(ready!(seat.try_hear_from(sender)), root);
             }
         } else if pattern.receives(view.rank) {
-            seat.expect(0..seat.members(), self.post_len());
-            ready!(seat.try_meet());
-            match self.operator {
-                _ if self.part.is_empty() => {}
-                Some(operator) => seat.fold(place(0), Some(source.slice(self.part.clone())), operator),
-                None => self
-                    .blocks
-                    .others(seat.index())
-                    .for_each(|(sender, from)| copy(seat.posted(sender), from)),
-            }
+            ready!(seat.try_hear(None, self.0.post_len()));
+            self.0.take_all(seat);
         }
         Poll::Ready(())
+    }
+}
+
+/// Runs a long call as a stream of steps through main memory. For cores that share no cache.
+///
+/// The last `part` has no end, since what a member keeps may be longer than the `longest` that is sent.
+pub(super) async fn stream<P: Part>(
+    seat: &mut Seat,
+    longest: usize,
+    part_len: usize,
+    part: impl Fn(Range<usize>) -> P,
+) {
+    for start in (0..longest).step_by(part_len) {
+        let end = if start + part_len < longest { start + part_len } else { usize::MAX };
+        Posted(part(start..end)).run(seat).await;
     }
 }

@@ -74,7 +74,7 @@ impl Operation<'_> {
             (Method::Posted, _) => Posted::whole(blocks, operator).run(seat).await,
             (Method::Streamed(part_len), _) => Posted::stream(blocks, operator, part_len, seat).await,
             (Method::Lent, Some(operator)) => {
-                reduce::by_lending(self, view, seat, &mut scratch[0], operator).await
+                self.contribution(view).fold_shares(seat, &mut scratch[0], operator).await
             }
             (Method::Lent, None) => blocks.move_by_lending(seat).await,
         }

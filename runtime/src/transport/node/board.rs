@@ -154,8 +154,6 @@ pub(crate) struct Seat {
     /// Whether this member made a post at the top in the current step, and has not stood for leader.
     at_top: bool,
     is_leader: bool,
-    /// How far the current call has got with its loans.
-    pub(super) stage: u32,
 }
 
 impl Seat {
@@ -177,7 +175,6 @@ impl Seat {
             settled: STEP_ZERO,
             at_top: false,
             is_leader: false,
-            stage: 0,
         }
     }
 
@@ -331,6 +328,17 @@ impl Seat {
     #[inline(always)]
     pub fn try_hear_from(&self, member: usize) -> Poll<Source<'_>> {
         self.find(member).map_or(Poll::Pending, |post| Poll::Ready(post.bytes))
+    }
+
+    /// Ready once the member at `sender` has posted, or without one, all. See [`Self::expect`] for `len`.
+    #[inline(always)]
+    pub fn try_hear(&mut self, sender: Option<usize>, len: usize) -> Poll<()> {
+        let Some(sender) = sender else {
+            self.expect(0..self.members(), len);
+            return self.try_meet();
+        };
+        self.expect(sender..sender + 1, len);
+        self.try_hear_from(sender).map(drop)
     }
 
     /// What a member has posted at this step. Panics unless that has been waited for.

@@ -2,9 +2,8 @@
 //!
 //! The topology cannot tell: a virtual machine reports one cache for cores that share none, and its
 //! host moves them while they run. The answer chooses between methods that give the same bits.
-#![allow(unsafe_code)]
 
-use super::{FAN_IN, INLINE_BYTES, Lender, Purpose, Seat};
+use super::{FAN_IN, INLINE_BYTES, Seat};
 use crate::base::span::Source;
 use crate::base::thresholds::FAR;
 use std::hint::black_box;
@@ -65,11 +64,10 @@ pub(crate) async fn measure_is_far(seat: &mut Seat) -> bool {
 
 async fn is_fresh(seat: &mut Seat, source: Source<'_>) -> bool {
     let mut counts = [0; 2];
-    let read = async |lender: &mut Lender<'_>| {
-        lender.meet().await;
-        let loans = lender.visit().await;
-        let mut others =
-            (1..lender.members()).map(|step| loans.source((lender.index() + step) % lender.members(), 0));
+    let read = async |seat: &mut Seat| {
+        seat.meet().await;
+        let lent = seat.lent_sources().await;
+        let mut others = (1..seat.members()).map(|step| lent.of((seat.index() + step) % seat.members(), 0));
         if let Some(other) = others.find(|other| !other.is_empty()) {
             let is_far = |attempt: &usize| {
                 is_far_away(other.slice(other.len() * (2 * attempt + 1) / (2 * TRIES)..other.len()))
@@ -77,8 +75,7 @@ async fn is_fresh(seat: &mut Seat, source: Source<'_>) -> bool {
             counts = [(0..TRIES).filter(is_far).count(), TRIES];
         }
     };
-    // SAFETY: the sources are only read.
-    unsafe { seat.lend(Purpose::Timing, &[source], &[], read).await };
+    seat.lend_to_read(&[source], read).await;
     vote(seat, counts).await
 }
 

@@ -4,22 +4,24 @@
 //! A sequence lock. The writer stores `made`, fences with `Release`, and only then overwrites an
 //! old record. A reader that saw any overwritten word therefore sees, after its `Acquire` fence,
 //! a `made` that tells it so.
-#![allow(unsafe_code)]
 
 use crate::base::call::Call;
 use crate::base::element::Element;
 use crate::base::line::SharedSourceLine;
-use std::ptr;
-use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering::*, fence};
+use crossbeam_utils::atomic::AtomicCell;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::*, fence};
 
 /// Twice as many calls as one image of a node can be ahead of another.
 pub(super) const KEPT: u64 = 64;
+
+// The ordering argument is about atomic words, and a cell that took a lock would slow every call.
+const _: () = assert!(AtomicCell::<Option<&Element>>::is_lock_free());
 
 #[derive(Default)]
 struct Record {
     shape: AtomicU64,
     count: AtomicUsize,
-    element: AtomicPtr<Element>,
+    element: AtomicCell<Option<&'static Element>>,
     site: SharedSourceLine,
 }
 
@@ -42,7 +44,7 @@ impl Log {
         fence(Release);
         record.shape.store(bytemuck::cast(call.shape), Relaxed);
         record.count.store(call.count, Relaxed);
-        record.element.store(ptr::from_ref(call.element).cast_mut(), Relaxed);
+        record.element.store(Some(call.element));
         record.site.set(call.site);
         self.made.store(index + 1, Release);
         index
@@ -61,8 +63,7 @@ impl Log {
         let call = Call {
             shape: bytemuck::checked::cast(record.shape.load(Relaxed)),
             count: record.count.load(Relaxed),
-            // SAFETY: `push` has stored a `'static` reference here, and stores nothing else.
-            element: unsafe { &*record.element.load(Relaxed) },
+            element: record.element.load()?,
             site: record.site.get(),
         };
         fence(Acquire);

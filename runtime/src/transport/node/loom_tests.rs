@@ -1,7 +1,6 @@
 //! Models of the board, loans, inboxes, semaphores, bells and poison, run on the shipped code with every wait asleep.
 //!
 //! Loom fails a model if it finds a data race on a slot or a marker, or a thread that never wakes.
-#![allow(unsafe_code)]
 
 use super::board::{Board, Seat};
 use super::counter::Counter;
@@ -101,16 +100,13 @@ fn the_last_of_a_subtree_combines_it_and_the_last_of_all_is_the_leader() {
 fn lend(mut seat: Seat, waiters: &Waiters, markers: &[Marker], gives_up: bool) {
     let me = seat.index();
     let sources = [Source::of(&[0u8][me..])];
-    // SAFETY: nobody writes the lent byte.
-    let lending = unsafe {
-        seat.lend(super::Purpose::Data, &sources, &[], async |lender| {
-            if me == 1 {
-                poll_fn(|_| lender.try_hear_from(0).map(drop)).await;
-                let loans = lender.visit().await;
-                assert_eq!((loans.source(0, 0).len(), markers[0].get()), (1, 0));
-            }
-        })
-    };
+    let lending = seat.lend_to_read(&sources, async |seat| {
+        if me == 1 {
+            poll_fn(|_| seat.try_hear(Some(0), 0)).await;
+            let lent = seat.lent_sources().await;
+            assert_eq!((lent.of(0, 0).len(), markers[0].get()), (1, 0));
+        }
+    });
     if gives_up {
         let mut lending = Box::pin(lending);
         _ = lending.as_mut().poll(&mut Context::from_waker(Waker::noop()));
@@ -251,8 +247,8 @@ fn each_model_fails_when_an_ordering_is_weakened() {
         ("a_sender_that_runs_ahead", "transport/node/ring.rs", "match slot.stamp.load("),
         ("the_last_of_a_subtree", "transport/node/board.rs", "arrivals.fetch_add("),
         ("a_loan_ends_after", "transport/node/ring.rs", "match slot.stamp.load("),
-        ("a_loan_that_is_taken_back", "transport/node/loan.rs", "fence(SeqCst);"),
-        ("a_loan_that_is_taken_back", "transport/node/loan.rs", "store(false, Release)"),
+        ("a_loan_that_is_taken_back", "transport/node/loan/lender.rs", "fence(SeqCst);"),
+        ("a_loan_that_is_taken_back", "transport/node/loan/lender.rs", "store(false, Release)"),
         ("an_inbox_keeps", "transport/node/inbox.rs", "inbox.head.store("),
         ("an_inbox_loses_nothing", "transport/node/inbox.rs", "slot.stamp.store("),
         ("a_semaphore_publishes", "transport/node/counter.rs", "posted.fetch_add("),

@@ -9,6 +9,7 @@ mod loan;
 mod log;
 #[cfg(all(test, loom))]
 mod loom_tests;
+mod pattern;
 mod phase;
 mod piece;
 mod ring;
@@ -20,7 +21,8 @@ pub(crate) use distance::{Distance, is_far_away, measure_is_far};
 pub use exposed::SemaphoreId;
 pub(crate) use exposed::{Allocation, Exposed, Served};
 pub(crate) use inbox::{BACKLOG_BYTES, Inbox, Popped, Pressure, Reader, Records, SLOT_BYTES};
-pub(crate) use loan::{Lender, Loan, Loans, Purpose};
+pub(crate) use loan::{Contribution, LentSources, Remote, SEGMENT_BYTES, whole_elements};
+pub(crate) use pattern::{Group, Pattern};
 pub(crate) use piece::{Arithmetic, Piece, Update};
 pub(crate) use ring::INLINE_BYTES;
 pub(crate) use tree::{Domains, FAN_IN};

@@ -2,15 +2,14 @@
 //!
 //! The leader trades a bundle with each group, and shows the members what came. Short pieces are in
 //! it. For long ones the members make room and lend it, and a second round fills that.
-#![allow(unsafe_code)]
 
 use super::bundle::{self, Bundle, bundle_len};
-use super::in_node::{List, Sink, UnevenMove};
+use super::pieces::{List, Sink, UnevenMove};
 use crate::base::span::{Source, Target, total_len};
 use crate::base::thresholds::{BUNDLED_BYTES, ROUTED_BYTES};
-use crate::engine::collective::crossing::{Crossing, pairs};
+use crate::engine::collective::crossing::{lent, pairs};
 use crate::engine::collective::methods::Method;
-use crate::transport::node::{Lender, Purpose, Seat};
+use crate::transport::node::{Remote, Seat};
 
 impl UnevenMove<'_> {
     fn groups(&self) -> usize {
@@ -44,14 +43,14 @@ impl UnevenMove<'_> {
         let answer = Bundle::of(seat.answered(), self.groups() + 1);
         let (mut places, mut missing) = (List::new(), Vec::new());
         if pattern.receives(view.rank) {
-            let loans = seat.visit().await;
-            let mut lens = List::from_elem(0, self.index_from(view.size - 1) + 1);
+            let loans = seat.lent_sources().await;
+            let mut lens = List::from_elem(0, pattern.index_from(view.size - 1) + 1);
             self.local_pieces(seat, Some(&loans))
-                .for_each(|(from, piece)| lens[self.index_from(from)] = piece.len());
+                .for_each(|(from, piece)| lens[pattern.index_from(from)] = piece.len());
             self.remote_pieces(seat, answer).for_each(|(index, bundle, at)| lens[index] = bundle.len_of(at));
             places = self.places(sink, &lens);
             self.local_pieces(seat, Some(&loans))
-                .for_each(|(from, piece)| places[self.index_from(from)].copy_from(piece));
+                .for_each(|(from, piece)| places[pattern.index_from(from)].copy_from(piece));
             for (index, bundle, at) in self.remote_pieces(seat, answer) {
                 if bundle.has_data() {
                     places[index].copy_from(bundle.piece(at))
@@ -63,7 +62,10 @@ impl UnevenMove<'_> {
             self.places(sink, &[]);
         }
         if !answer.piece(self.groups()).is_empty() {
-            self.move_long_pieces(seat, &places, &missing).await;
+            let cross = async |remote: &Remote<'_>| {
+                view.link().deliver_long(&lent(view, pattern, remote), self.most_bundled()).await
+            };
+            seat.move_remote_pieces(view.own_group(), self.pieces, &places, &missing, cross).await;
         }
         total_len(&places)
     }
@@ -75,19 +77,21 @@ impl UnevenMove<'_> {
         answer: Bundle<'b>,
     ) -> impl Iterator<Item = (usize, Bundle<'b>, usize)> {
         let Self { view, pattern, .. } = *self;
-        let (landings, place) = (pattern.landings(view, view.group).len(), self.index_for(seat.index()));
+        let (landings, place) = (pattern.landings(view, view.group).len(), pattern.index_for(seat.index()));
         (0..self.groups()).filter(move |&group| group != view.group).flat_map(move |group| {
             let (bundle, ranks) =
                 (Bundle::of(answer.piece(group), self.count_from(group)), view.roster.ranks(group));
             let senders = pattern.senders(view, group).enumerate();
-            senders.map(move |(nth, sender)| (self.index_from(ranks[sender]), bundle, nth * landings + place))
+            senders
+                .map(move |(nth, sender)| (pattern.index_from(ranks[sender]), bundle, nth * landings + place))
         })
     }
 
     /// The answer: a bundle of each group's bundle, and of a last piece that is empty unless long pieces come or go.
     async fn trade_bundles(&self, seat: &Seat) -> Vec<u8> {
         let Self { view, pattern, .. } = *self;
-        let (loans, most, has_long) = (seat.visit().await, self.most_bundled(), std::cell::Cell::new(false));
+        let (loans, most, has_long) =
+            (seat.lent_sources().await, self.most_bundled(), std::cell::Cell::new(false));
         let leave = |to, parcel: &mut Vec<u8>| {
             let piece =
                 |(sender, receiver)| self.piece(seat, Some(&loans), sender, view.roster.ranks(to)[receiver]);
@@ -119,30 +123,5 @@ impl UnevenMove<'_> {
             false,
         );
         answer
-    }
-
-    /// `missing` are the indices of the `places` that are still to be filled.
-    async fn move_long_pieces(&self, seat: &mut Seat, places: &[Target<'_>], missing: &[usize]) {
-        let Self { view, pattern, .. } = *self;
-        let body = async |lender: &mut Lender<'_>| {
-            if lender.elect().await {
-                let loans = lender.visit().await;
-                let source = |sender, to| loans.source(sender, self.index_for(to));
-                let target = |receiver, from| loans.target(receiver, self.index_from(from));
-                view.link()
-                    .deliver_long(&Crossing { view, pattern, source, target }, self.most_bundled())
-                    .await;
-            }
-            // The pieces of a collect have crossed once, to the first member.
-            if pattern.is_copied() && lender.members() > 1 {
-                lender.renew().await;
-                lender.meet().await;
-                let loans = lender.visit().await;
-                missing.iter().for_each(|&index| places[index].copy_from(loans.target(0, index).source()));
-            }
-        };
-        // SAFETY: pieces are only read. The leader alone writes places in the first step, and in the
-        // second each member writes its own, from the first member's, which stay as they are.
-        unsafe { seat.lend(Purpose::LongPieces, self.pieces, places, body) }.await;
     }
 }

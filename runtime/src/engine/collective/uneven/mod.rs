@@ -3,5 +3,7 @@
 mod across;
 mod bundle;
 mod in_node;
+mod part;
+mod pieces;
 
-pub(crate) use in_node::{List, Sink, UnevenMove};
+pub(crate) use pieces::{List, Sink, UnevenMove};

@@ -1,4 +1,4 @@
-//! Lending buffers to the other members for the length of a step, so that data moves only once.
+//! Making a loan, visiting it, and taking it back.
 //!
 //! A member visits the loans of a step only until its own next post, and a lender keeps its
 //! buffers until everyone has made that post. A lender that must unwind first takes them back.
@@ -12,42 +12,53 @@
 //! Leaving is a `Release` that the lender's `Acquire` follows, so all accesses are then over.
 #![allow(unsafe_code)]
 
-use super::board::Seat;
-use crate::base::call::forged_agreement;
+use crate::base::call::{Call, forged_agreement};
 use crate::base::span::{Combine, Source, Span, Target, total_len};
 use crate::base::sync::{Ordering::*, fence, yield_now};
 use crate::base::wait::unwinding_cause;
+use crate::transport::node::board::Seat;
 use smallvec::SmallVec;
-use std::future::{pending, poll_fn};
+use std::future::poll_fn;
 use std::ops::{Deref, DerefMut};
+use std::task::Poll;
 
-/// A member's buffers in one call.
+/// What members do with a loan. Each way to use one has its own, so that no two ways can meet.
 #[derive(Clone, Copy)]
-pub(crate) struct Loan<'a> {
-    pub source: Source<'a>,
-    pub target: Target<'a>,
-}
-
-/// Which of a call's loans one is.
-#[derive(Clone, Copy)]
-pub(crate) enum Purpose {
-    Data,
-    /// The second round of an uneven call between nodes.
-    LongPieces,
-    Timing,
+pub(super) enum Purpose {
+    Reading,
+    Blocks,
+    Pieces,
+    Shares,
+    Windows,
+    Scan,
+    Pipeline,
 }
 
 /// All that decides which bytes a member touches in a step: its stage, and its call's shape, count and
 /// element size. The stage is a [`Purpose`], and above that how often the loan has been renewed.
 type Terms = [usize; 4];
-const RENEWAL: u32 = 4;
+const RENEWAL: usize = 8;
 /// In a loan, the stage shares its word with the number of sources, so that most loans fill one cache line.
 const SOURCES_SHIFT: u32 = u32::BITS;
 const FIRST_SPAN: usize = size_of::<Terms>() / size_of::<usize>();
 const USUAL_WORDS: usize = FIRST_SPAN + 4;
 
+#[inline]
+fn terms(purpose: Purpose, call: &Call) -> Terms {
+    [purpose as usize, bytemuck::cast(call.shape), call.count, call.element.size]
+}
+
+/// A loan's terms, and its number of sources.
+#[inline(always)]
+fn header(words: Source<'_>) -> (Terms, usize) {
+    let mut terms = words.element::<Terms>(0);
+    let sources = terms[0] >> SOURCES_SHIFT;
+    terms[0] -= sources << SOURCES_SHIFT;
+    (terms, sources)
+}
+
 /// A seat whose buffers are out on loan.
-pub(crate) struct Lender<'a> {
+pub(super) struct Lender<'a> {
     seat: &'a mut Seat,
     /// The terms, and then the address and the length of each source and each target.
     words: SmallVec<[usize; USUAL_WORDS]>,
@@ -57,18 +68,18 @@ impl Seat {
     /// Takes a step that lends these buffers, runs `body`, and takes a step to get the buffers back.
     ///
     /// # Safety
-    /// Among members that make the same call and lend for the same `purpose`, none writes bytes, of its
-    /// own or lent, that another uses during the same step.
+    /// Among members that lend for the same `purpose` and `call`, none writes bytes, of its own
+    /// or lent, that another uses during the same step.
     #[inline]
-    pub async unsafe fn lend(
+    pub(super) async unsafe fn lend(
         &mut self,
         purpose: Purpose,
+        call: &Call,
         sources: &[Source<'_>],
         targets: &[Target<'_>],
         body: impl AsyncFnOnce(&mut Lender<'_>),
     ) {
-        self.stage = purpose as u32;
-        let mut lender = Lender { words: SmallVec::from_slice(&self.terms()), seat: self };
+        let mut lender = Lender { words: SmallVec::from_slice(&terms(purpose, call)), seat: self };
         lender.words[0] |= sources.len() << SOURCES_SHIFT;
         for span in sources.iter().copied().chain(targets.iter().map(|target| target.source())) {
             lender.words.push(span.start().expose_provenance());
@@ -76,19 +87,12 @@ impl Seat {
         }
         lender.post_loan().await;
         body(&mut lender).await;
-        lender.seat.stage = Purpose::Data as u32;
-        lender.seat.post(Source::EMPTY, None).await;
+        poll_fn(|_| lender.seat.try_post(0, None::<&dyn Combine>, |_| ())).await;
         if total_len(sources) + total_len(targets) != 0 {
-            lender.seat.meet().await;
+            poll_fn(|_| lender.seat.try_meet()).await;
         }
         lender.words = SmallVec::new();
         std::mem::forget(lender);
-    }
-
-    #[inline]
-    fn terms(&self) -> Terms {
-        let call = self.current_call();
-        [self.stage as usize, bytemuck::cast(call.shape), call.count, call.element.size]
     }
 }
 
@@ -96,38 +100,33 @@ impl Lender<'_> {
     /// Takes the next step, lending the same buffers.
     #[inline]
     pub async fn renew(&mut self) {
-        self.seat.stage += RENEWAL;
-        self.words[0] += RENEWAL as usize;
+        self.words[0] += RENEWAL;
         self.post_loan().await;
     }
 
-    /// As [`Seat::meet`], and fetches the loans along with their stamps.
+    /// Waits as [`Seat::try_hear`] does, and fetches the loans along with their stamps.
     #[inline]
-    pub async fn meet(&mut self) {
-        poll_fn(|_| {
-            self.seat.expect(0..self.members(), size_of::<[usize; USUAL_WORDS]>());
-            self.seat.try_meet()
-        })
-        .await;
-    }
-
-    /// Likewise, for the loan of one member.
-    #[inline]
-    pub async fn hear_from(&self, member: usize) {
-        poll_fn(|_| {
-            self.seat.expect(member..member + 1, size_of::<[usize; USUAL_WORDS]>());
-            self.seat.try_hear_from(member).map(drop)
-        })
-        .await;
+    pub fn hear(&mut self, sender: Option<usize>) -> impl Future<Output = ()> {
+        poll_fn(move |_| self.seat.try_hear(sender, size_of::<[usize; USUAL_WORDS]>()))
     }
 
     #[inline]
-    async fn post_loan(&mut self) {
-        let words = Source::of(&self.words);
+    pub fn meet(&mut self) -> impl Future<Output = ()> {
+        self.hear(None)
+    }
+
+    /// Opens the loans of this step, which have the terms of ours. See [`Seat::open`].
+    #[inline]
+    pub fn visit(&self) -> impl Future<Output = Loans<'_>> {
+        self.seat.open(header(Source::of(&self.words)).0)
+    }
+
+    #[inline]
+    fn post_loan(&mut self) -> impl Future<Output = ()> {
         poll_fn(|_| {
+            let words = Source::of(&self.words);
             self.seat.try_write(words.len(), true, None::<&dyn Combine>, |post| post.copy_from(words))
         })
-        .await;
     }
 }
 
@@ -138,20 +137,23 @@ impl Seat {
         self.find(member).expect("a post is awaited before it is read").is_loan
     }
 
+    /// Opens what others have lent for [`Purpose::Reading`], whether or not this member lends.
+    #[inline]
+    pub(super) fn visit_to_read(&self) -> impl Future<Output = Loans<'_>> {
+        self.open(terms(Purpose::Reading, &self.current_call()))
+    }
+
     /// Opens the loans of this step. Never finishes if the job has failed.
     ///
     /// Without a network the visit must end before the next wait, since a lender may be waiting.
     #[inline]
-    pub async fn visit(&self) -> Loans<'_> {
-        let board = &self.board;
-        board.visiting[self.index].store(true, Relaxed);
-        fence(SeqCst);
-        let loans = Loans { seat: self, terms: self.terms() };
-        if board.waiters.poison.is_set() {
-            drop(loans);
-            return pending().await;
-        }
-        loans
+    fn open(&self, terms: Terms) -> impl Future<Output = Loans<'_>> {
+        poll_fn(move |_| {
+            self.board.visiting[self.index].store(true, Relaxed);
+            fence(SeqCst);
+            let loans = Loans { seat: self, terms };
+            if self.board.waiters.poison.is_set() { Poll::Pending } else { Poll::Ready(loans) }
+        })
     }
 }
 
@@ -183,18 +185,12 @@ impl Drop for Lender<'_> {
 }
 
 /// The loans of one step, which cannot be taken back while this lives.
-pub(crate) struct Loans<'a> {
+pub(super) struct Loans<'a> {
     seat: &'a Seat,
     terms: Terms,
 }
 
 impl Loans<'_> {
-    /// A member's first source and first target.
-    #[inline]
-    pub fn of(&self, member: usize) -> Loan<'_> {
-        Loan { source: self.source(member, 0), target: self.target(member, 0) }
-    }
-
     /// One of the sources that a member has lent. Panics unless its post has been waited for.
     #[inline]
     pub fn source(&self, member: usize, index: usize) -> Source<'_> {
@@ -210,9 +206,7 @@ impl Loans<'_> {
     #[inline(always)]
     fn span<const WRITABLE: bool>(&self, member: usize, index: usize) -> Span<'_, WRITABLE> {
         let post = self.seat.find(member).filter(|post| post.is_loan).expect("a loan is awaited before use");
-        let (words, mut terms) = (post.bytes, post.bytes.element::<Terms>(0));
-        let sources = terms[0] >> SOURCES_SHIFT;
-        terms[0] -= sources << SOURCES_SHIFT;
+        let (words, (terms, sources)) = (post.bytes, header(post.bytes));
         if terms != self.terms {
             self.seat.board.waiters.fail(forged_agreement(&self.seat.current_call()));
         }
