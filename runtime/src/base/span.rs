@@ -256,6 +256,7 @@ impl<'a> Target<'a> {
 }
 
 /// Spreads `bytes` over `targets`, end to end. Panics unless the lengths add up.
+#[inline(always)]
 pub(crate) fn unpack(mut bytes: &[u8], targets: &[Target<'_>]) {
     for target in targets {
         let (piece, rest) = bytes.split_at(target.len);

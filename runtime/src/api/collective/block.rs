@@ -101,7 +101,9 @@ impl Operation<'_> {
         let is_alone = match moves {
             true => like.blocks(&member.view).delivers_alone(),
             false => {
-                !member.view.roster.is_interleaved && Alone::suits(&like, &member.view, operator.is_some())
+                !member.view.roster.is_interleaved
+                    && Alone::suits(&like, &member.view, operator.is_some())
+                    && Alone::may_block(&like, &member.view)
             }
         };
         if !is_alone {

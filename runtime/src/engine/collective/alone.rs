@@ -26,6 +26,12 @@ impl<'a> Alone<'a> {
             && if reduces { !kind.is_scan() } else { kind.is_barrier() || kind == Kind::Broadcast }
     }
 
+    /// Whether [`Self::block`] can carry out a call that suits.
+    #[inline(always)]
+    pub fn may_block(operation: &Operation<'_>, view: &View) -> bool {
+        Spread::may_block(&view.link(), operation.call.block_bytes())
+    }
+
     #[inline(always)]
     pub fn new(
         operation: &Operation<'a>,
@@ -68,7 +74,8 @@ impl Blocks<'_> {
     /// Whether [`Self::deliver_alone`] can carry out this move.
     #[inline(always)]
     pub fn delivers_alone(&self) -> bool {
-        self.crosses_alone() && !self.view.link().routes(self.most_bytes())
+        let (link, most) = (self.view.link(), self.most_bytes());
+        self.crosses_alone() && link.is_eager(most) && !link.routes(most)
     }
 
     /// As [`Self::move_across_nodes`], for a caller that will `wait` in place.

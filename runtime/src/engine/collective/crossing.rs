@@ -1,10 +1,11 @@
 //! The blocks that a group trades with the others, sender by sender and then receiver by receiver.
 
 use super::blocks::Pattern;
-use crate::base::span::{Source, Target};
+use crate::base::span::{Source, Span, Target};
 use crate::engine::membership::View;
 use crate::transport::network::{Spans, Traffic};
 use crate::transport::node::Remote;
+use std::ops::Range;
 
 pub(super) struct Crossing<'a, S, T> {
     pub view: &'a View,
@@ -29,10 +30,11 @@ pub(super) fn pairs(
     from: usize,
     to: usize,
 ) -> impl Iterator<Item = (usize, usize)> + Clone + use<> {
-    let receivers = pattern.landings(view, to);
-    pattern
-        .senders(view, from)
-        .flat_map(move |sender| receivers.clone().map(move |receiver| (sender, receiver)))
+    product(pattern.senders(view, from), pattern.landings(view, to))
+}
+
+fn product(senders: Range<usize>, receivers: Range<usize>) -> impl Iterator<Item = (usize, usize)> + Clone {
+    senders.flat_map(move |sender| receivers.clone().map(move |receiver| (sender, receiver)))
 }
 
 impl<'a, S: Fn(usize, usize) -> Source<'a>, T: Fn(usize, usize) -> Target<'a>> Traffic
@@ -40,17 +42,32 @@ impl<'a, S: Fn(usize, usize) -> Source<'a>, T: Fn(usize, usize) -> Target<'a>> T
 {
     #[inline(always)]
     fn outgoing(&self, to: usize) -> Spans<'_, false> {
-        let (ranks, mut spans) = (self.view.roster.ranks(to), Spans::new());
-        pairs(self.view, self.pattern, self.view.group, to)
-            .for_each(|(sender, receiver)| spans.push((self.source)(sender, ranks[receiver])));
-        spans
+        let ranks = self.view.roster.ranks(to);
+        let (senders, receivers) =
+            (self.pattern.senders(self.view, self.view.group), self.pattern.landings(self.view, to));
+        spans_of(senders, receivers, |sender, receiver| (self.source)(sender, ranks[receiver]))
     }
 
     #[inline(always)]
     fn incoming(&self, from: usize) -> Spans<'_, true> {
-        let (ranks, mut spans) = (self.view.roster.ranks(from), Spans::new());
-        pairs(self.view, self.pattern, from, self.view.group)
-            .for_each(|(sender, receiver)| spans.push((self.target)(receiver, ranks[sender])));
-        spans
+        let ranks = self.view.roster.ranks(from);
+        let (senders, receivers) =
+            (self.pattern.senders(self.view, from), self.pattern.landings(self.view, self.view.group));
+        spans_of(senders, receivers, |sender, receiver| (self.target)(receiver, ranks[sender]))
+    }
+}
+
+/// The `block` of each pair of seats, in the order of [`pairs`].
+#[inline(always)]
+fn spans_of<'a, const WRITABLE: bool>(
+    senders: Range<usize>,
+    receivers: Range<usize>,
+    block: impl Fn(usize, usize) -> Span<'a, WRITABLE>,
+) -> Spans<'a, WRITABLE> {
+    // Between groups of one, a loop would cost more than the block's copy.
+    match senders.len() * receivers.len() {
+        0 => Spans::new(),
+        1 => Spans::from_buf([block(senders.start, receivers.start)]),
+        _ => product(senders, receivers).map(|(sender, receiver)| block(sender, receiver)).collect(),
     }
 }

@@ -116,7 +116,6 @@ impl View {
             signature: self.call.1,
             is_lean: false,
             own_lane: self.own_lane,
-            polls: self.actor.waiters().polls(),
         }
     }
 }

@@ -1,8 +1,7 @@
 //! Scatter, gather and exchange between groups: each pair has its own bytes.
 
-use super::bulk::Bulk;
 use super::link::{Link, Reading};
-use crate::base::span::{Span, total_len, unpack};
+use crate::base::span::{Source, Span, total_len, unpack};
 use crate::base::thresholds::ROUTED_BYTES;
 use crate::base::wait::Wait;
 use smallvec::SmallVec;
@@ -10,7 +9,7 @@ use smallvec::SmallVec;
 /// Groups that one group sends to at a time.
 const WINDOW: usize = 32;
 
-pub(crate) type Spans<'a, const WRITABLE: bool> = SmallVec<[Span<'a, WRITABLE>; 4]>;
+pub(crate) type Spans<'a, const WRITABLE: bool> = SmallVec<[Span<'a, WRITABLE>; 1]>;
 
 /// What one group trades with each of the others. Both ends list the bytes in the same order.
 pub(crate) trait Traffic {
@@ -61,63 +60,64 @@ pub(crate) struct Delivery<'a, T: ?Sized> {
     most_skipped: usize,
     /// How far off the first group of the window is, or 0 for the partners.
     first: usize,
-    bulks: Vec<Bulk<'a>>,
 }
 
 impl<'a, T: Traffic + ?Sized> Delivery<'a, T> {
     #[inline(always)]
     pub fn of_all(link: Link<'a>, traffic: &'a T) -> Self {
-        Self { link, traffic, meets_partners: true, most_skipped: 0, first: 0, bulks: Vec::new() }
+        Self { link, traffic, meets_partners: true, most_skipped: 0, first: 0 }
     }
 
     async fn run(mut self) {
+        let (link, mut bulks) = (self.link, Vec::new());
         loop {
-            let sent = self.send_window();
-            let mut place = 0;
+            let (groups, mut place) = (self.send_window(|to, spans| bulks.extend(link.send(to, spans))), 0);
             while let Some((from, spans)) = self.next_landing(&mut place) {
-                self.bulks.extend(self.link.receive(from, &spans).await);
+                bulks.extend(link.receive(from, &spans).await);
             }
-            self.link.finish(self.bulks.drain(..)).await;
-            if !self.next_window(sent) {
+            link.finish(bulks.drain(..)).await;
+            if !self.next_window(groups) {
                 return;
             }
         }
     }
 
-    /// As [`Self::run`], without a future. It does `meanwhile` once the first messages have left.
+    /// As [`Self::run`], without a future, for messages that are all eager. Does `meanwhile` while the first fly.
     #[inline(always)]
-    pub fn block(mut self, wait: &impl Wait, meanwhile: impl FnOnce()) {
-        let mut meanwhile = Some(meanwhile);
+    pub fn block(mut self, wait: &impl Wait, meanwhile: impl Fn()) {
+        let link = self.link;
         loop {
-            let sent = self.send_window();
-            // Long data moves only while we poll, so work on it would hold up the other groups.
-            meanwhile.take_if(|_| self.bulks.is_empty()).into_iter().for_each(|work| work());
-            let mut place = 0;
-            while let Some((from, spans)) = self.next_landing(&mut place) {
-                let mut reading = Reading::default();
-                self.bulks.extend(wait.until(
+            let (groups, mut place) = (
+                self.send_window(
                     #[inline(always)]
-                    || self.link.try_receive(from, &spans, &mut reading),
-                ));
+                    |to, spans| link.send_eager(to, spans),
+                ),
+                0,
+            );
+            (self.first == 0).then(&meanwhile);
+            while let Some((from, spans)) = self.next_landing(&mut place) {
+                let (spans, mut reading) = (&spans[..], Reading::default());
+                let (len, read) = (total_len(spans), |payload: &[u8]| unpack(payload, spans));
+                wait.until(
+                    #[inline(always)]
+                    || link.try_receive_eager(from, len, &mut reading, read),
+                );
             }
-            while let Some(bulk) = self.bulks.pop() {
-                wait.until(|| self.link.try_finish(&bulk));
-            }
-            if !self.next_window(sent) {
-                return meanwhile.into_iter().for_each(|work| work());
+            if !self.next_window(groups) {
+                return;
             }
         }
     }
 
     /// Returns how many groups the window has.
     #[inline(always)]
-    fn send_window(&mut self) -> usize {
+    fn send_window(&self, mut send: impl FnMut(usize, &[Source<'a>])) -> usize {
         let mut place = 0;
         while let Some(to) = self.group_at(place, true) {
             if !self.has_met(to) {
                 let spans = self.traffic.outgoing(to);
                 if self.first == 0 || total_len(&spans) > self.most_skipped {
-                    self.bulks.extend(self.link.send(to, &spans));
+                    send(to, &spans);
                 }
             }
             place += 1;

@@ -143,7 +143,6 @@ fn feed(seed: u64) -> bool {
         call: 0,
         signature: 0,
         is_lean: false,
-        polls: 1,
         own_lane: 0,
     };
     let (sum, output, spreads) = (Erased::<u64, _>::new(Sum), Target::of_mut(spread), rng.bool());

@@ -35,7 +35,6 @@ fn count(nodes: usize, call: impl AsyncFn(Link<'_>)) -> (u64, u32) {
         call: 0,
         signature: 0,
         is_lean: false,
-        polls: 1,
         own_lane: network.lane_into(group, 0),
     };
     let mut calls = Vec::from_iter(networks.iter().enumerate().map(|node| Box::pin(call(link(node)))));

@@ -37,8 +37,6 @@ pub(crate) struct Link<'a> {
     pub signature: u64,
     /// Whether messages without data are left out.
     pub is_lean: bool,
-    /// How often one attempt may ask MPI for a frame.
-    pub polls: u32,
     /// The lane on which this group gets the team's messages.
     pub own_lane: usize,
 }
@@ -66,9 +64,7 @@ impl Link<'_> {
     #[inline(always)]
     pub fn rooted(self, has_root: bool, most_bytes: usize) -> Self {
         Self {
-            is_lean: has_root
-                && most_bytes <= self.network.most_eager
-                && !self.call.is_multiple_of(CALLS_PER_TRADE),
+            is_lean: has_root && self.is_eager(most_bytes) && !self.call.is_multiple_of(CALLS_PER_TRADE),
             ..self
         }
     }
@@ -90,80 +86,86 @@ impl Link<'_> {
         CollectiveHead { pair, signature: self.signature, call: self.call as u32 }
     }
 
-    /// Sends a message. A long one is still leaving, and must be passed to [`Self::finish`].
+    /// Whether a message of `len` bytes travels in a frame.
     #[inline(always)]
+    pub fn is_eager(&self, len: usize) -> bool {
+        len <= self.network.most_eager
+    }
+
+    /// Sends a message. A long one is still leaving, and must be passed to [`Self::finish`].
     pub(super) fn send<'a>(&self, to: usize, spans: &[Source<'a>]) -> Option<Bulk<'a>> {
-        let len = total_len(spans);
-        if len == 0 && self.is_lean {
+        if self.is_eager(total_len(spans)) {
+            self.send_eager(to, spans);
             return None;
         }
-        let (network, node, lane) = (self.network, self.nodes[to], self.lane_into(to));
-        let head = self.head(self.group, to);
-        if len > network.most_eager {
-            return Some(network.send_bulk((self.image, self.own_lane), (node, lane), head, spans));
+        let (sender, receiver) = ((self.image, self.own_lane), (self.nodes[to], self.lane_into(to)));
+        Some(self.network.send_bulk(sender, receiver, self.head(self.group, to), spans))
+    }
+
+    #[inline(always)]
+    pub(super) fn send_eager(&self, to: usize, spans: &[Source<'_>]) {
+        match spans {
+            _ if self.is_lean && total_len(spans) == 0 => {}
+            // The commonest kind has code of its own.
+            [span] => self.send_one(to, *span),
+            _ => self.send_several(to, spans),
         }
-        network.send_record(lane, node, &head, spans);
-        None
+    }
+
+    #[inline(never)]
+    fn send_one(&self, to: usize, span: Source<'_>) {
+        self.network.send_record(self.lane_into(to), self.nodes[to], &self.head(self.group, to), &[span]);
+    }
+
+    #[inline(never)]
+    fn send_several(&self, to: usize, spans: &[Source<'_>]) {
+        self.network.send_record(self.lane_into(to), self.nodes[to], &self.head(self.group, to), spans);
     }
 
     /// Reads a group's next message. A long one is still arriving, and must be passed to [`Self::finish`].
     pub(super) async fn receive<'a>(&self, from: usize, spans: &[Target<'a>]) -> Option<Bulk<'a>> {
-        let mut reading = Reading::default();
-        poll_fn(|_| self.try_receive(from, spans, &mut reading)).await
+        let (len, mut reading) = (total_len(spans), Reading::default());
+        if self.is_eager(len) {
+            let read = |payload: &[u8]| unpack(payload, spans);
+            poll_fn(|_| self.try_receive_eager(from, len, &mut reading, read)).await;
+            return None;
+        }
+        match poll_fn(|_| self.try_read(from, &mut reading, &mut |_| ())).await {
+            Some(rts) if rts.len == len as u64 => Some(self.receive_long(from, rts, spans)),
+            _ => self.reject(from).await,
+        }
     }
 
+    /// Hands `read` a group's next message, which has `len` bytes. That must not wait.
     #[inline(always)]
-    pub(super) fn try_receive<'a>(
+    pub(super) fn try_receive_eager(
         &self,
         from: usize,
-        spans: &[Target<'a>],
-        reading: &mut Reading,
-    ) -> Poll<Option<Bulk<'a>>> {
-        self.try_receive_with(
-            from,
-            spans,
-            reading,
-            #[inline(always)]
-            |payload| unpack(payload, spans),
-        )
-    }
-
-    /// The same, but an eager payload, which is as long as `spans`, goes to `read`. That must not wait.
-    #[inline(always)]
-    pub(super) fn try_receive_with<'a>(
-        &self,
-        from: usize,
-        spans: &[Target<'a>],
+        len: usize,
         reading: &mut Reading,
         read: impl Fn(&[u8]),
-    ) -> Poll<Option<Bulk<'a>>> {
-        let len = total_len(spans);
-        if self.is_lean && len == 0 {
-            return Poll::Ready(None);
+    ) -> Poll<()> {
+        let mut fits = self.is_lean && len == 0;
+        if !fits {
+            ready!(self.try_read(from, reading, &mut |payload| {
+                fits = payload.len() == len;
+                fits.then(|| read(payload));
+            }));
         }
-        let mut fits = true;
-        let rts = ready!(self.try_read(
-            from,
-            reading,
-            #[inline(always)]
-            |payload| match payload.len() == len {
-                true => read(payload),
-                false => fits = false,
-            }
-        ));
-        if !rts.map_or(fits, |rts| rts.len == len as u64) {
+        if !fits {
             self.refuse(from);
             *reading = Reading { silent_polls: 0, is_stuck: true };
             return Poll::Pending;
         }
-        Poll::Ready(rts.map(|rts| self.receive_long(from, rts, spans)))
+        Poll::Ready(())
     }
 
     /// Reads a group's next message, of any length.
     pub(super) async fn receive_any(&self, from: usize) -> Vec<u8> {
         let (mut reading, mut bytes) = (Reading::default(), Vec::new());
         let rts =
-            poll_fn(|_| self.try_read(from, &mut reading, |payload| bytes.extend_from_slice(payload))).await;
+            poll_fn(|_| self.try_read(from, &mut reading, &mut |payload| bytes.extend_from_slice(payload)))
+                .await;
         if let Some(rts) = rts {
             let Ok(room) = bytemuck::try_zeroed_vec(rts.len as usize) else { return self.reject(from).await };
             bytes = room;
@@ -178,7 +180,7 @@ impl Link<'_> {
         }
     }
 
-    pub(super) fn try_finish(&self, bulk: &Bulk<'_>) -> Poll<()> {
+    fn try_finish(&self, bulk: &Bulk<'_>) -> Poll<()> {
         while !bulk.is_finished() {
             if !self.network.poll_lane(self.own_lane, 1, |_| ()) {
                 awaiting_network();
@@ -199,12 +201,12 @@ impl Link<'_> {
     /// call polls for itself is still in its frame.
     ///
     /// Never ready if the sender is in another call; the supervisors then end the job.
-    #[inline(always)]
+    #[inline(never)]
     fn try_read(
         &self,
         from: usize,
         reading: &mut Reading,
-        mut read: impl FnMut(&[u8]),
+        read: &mut dyn FnMut(&[u8]),
     ) -> Poll<Option<RequestToSend>> {
         let (network, lane, due) = (self.network, self.own_lane, self.head(from, self.group));
         let queues = &network.lanes[lane].collectives;
@@ -214,8 +216,7 @@ impl Link<'_> {
                 reading.silent_polls > 0 && !queues.keeps_any() && !network.waiters.bells.anyone_asleep();
             if !is_silent {
                 std::hint::cold_path();
-                // A copy, so that the original can stay in registers.
-                let kept = ready!({ *self }.try_take_kept(from, reading));
+                let kept = ready!(self.try_take_kept(from, reading));
                 kept.rts.is_none().then(|| read(&kept.payload));
                 return Poll::Ready(kept.rts);
             }
@@ -223,7 +224,7 @@ impl Link<'_> {
             let mut has_read = false;
             let has_moved = network.poll_lane(
                 lane,
-                self.polls,
+                network.waiters.polls(),
                 #[inline(always)]
                 |mut fresh| {
                     if !has_read
@@ -269,7 +270,6 @@ impl Link<'_> {
         Poll::Pending
     }
 
-    #[inline(always)]
     fn receive_long<'a>(&self, from: usize, rts: RequestToSend, spans: &[Target<'a>]) -> Bulk<'a> {
         self.network.receive_bulk((self.image, self.own_lane), self.nodes[from], rts, spans)
     }
@@ -280,7 +280,7 @@ impl Link<'_> {
         pending().await
     }
 
-    #[inline(always)]
+    #[cold]
     fn refuse(&self, from: usize) {
         self.network.reject(self.nodes[from], "a collective's message of the wrong length");
     }

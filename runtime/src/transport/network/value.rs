@@ -4,15 +4,12 @@
 //! then put together again, so that no group sends more than twice its length. Operands are always
 //! combined in group order and with the same brackets, so the bits of a result never vary.
 
-use super::bulk::Bulk;
 use super::doubling::Doubling;
 use super::link::{Link, Reading};
 use crate::base::span::{Combine, Source, Target};
 use crate::base::thresholds::HALVING_BYTES;
 use crate::base::wait::Wait;
-use std::future::poll_fn;
 use std::ops::Range;
-use std::task::{Poll, ready};
 
 /// What a broadcast or a reduction carries. A barrier's is empty.
 pub(crate) struct Value<'a> {
@@ -68,6 +65,23 @@ struct Round {
     may_fold: bool,
 }
 
+/// How a partner's operand is combined with this group's.
+#[derive(Clone, Copy)]
+struct Fold<'a> {
+    operator: &'a dyn Combine,
+    mine: Source<'a>,
+    result: Target<'a>,
+    is_mine_first: bool,
+}
+
+impl Fold<'_> {
+    #[inline(always)]
+    fn with(self, theirs: Source<'_>) {
+        let (left, right) = if self.is_mine_first { (self.mine, theirs) } else { (theirs, self.mine) };
+        self.result.combine(left, right, self.operator);
+    }
+}
+
 /// Brings a value, or the operands combined, to the groups that need it.
 pub(crate) struct Spread<'a> {
     link: Link<'a>,
@@ -75,14 +89,6 @@ pub(crate) struct Spread<'a> {
     doubling: Doubling,
     /// The rounds of doubling in which the value is halved.
     halvings: u32,
-}
-
-/// What has come in a round.
-enum Arrival<'a> {
-    /// It is in the output, or there was nothing.
-    Done,
-    /// It is in its landing, or will be once the bulk has finished.
-    Landed(Option<Bulk<'a>>),
 }
 
 impl<'a> Spread<'a> {
@@ -95,30 +101,45 @@ impl<'a> Spread<'a> {
 
     pub async fn run(mut self) {
         for index in self.rounds() {
-            let (round, mut reading) = (self.round(index), Reading::default());
-            let sending = self.send(&round);
-            let arrival = poll_fn(|_| self.try_receive(&round, &mut reading)).await;
-            poll_fn(|_| self.try_finish(&sending, &arrival)).await;
-            self.end_round(&round, &arrival);
+            let round = self.round(index);
+            let sending = self.outgoing(&round).and_then(|part| self.link.send(round.partner, &[part]));
+            let receiving = match self.landing(&round) {
+                Some(landing) => self.link.receive(round.partner, &[landing]).await,
+                None => None,
+            };
+            self.link.finish(receiving.into_iter().chain(sending)).await;
+            self.end_round(&round, false);
         }
         self.end();
+    }
+
+    /// Whether [`Self::block`] can carry a value of `len` bytes.
+    #[inline(always)]
+    pub fn may_block(link: &Link<'_>, len: usize) -> bool {
+        link.is_eager(len) && len < HALVING_BYTES
     }
 
     /// As [`Self::run`], without a future, which would cost a short call more than MPI does.
     #[inline(always)]
     pub fn block(mut self, wait: &impl Wait) {
+        debug_assert!(Self::may_block(&self.link, self.value.input.len()));
+        // The compiler cannot tell.
+        self.halvings = 0;
+        let link = self.link;
         for index in self.rounds() {
             let (round, mut reading) = (self.round(index), Reading::default());
-            let sending = self.send(&round);
-            let arrival = wait.until(
+            self.outgoing(&round).into_iter().for_each(|part| link.send_eager(round.partner, &[part]));
+            let Some(landing) = self.landing(&round) else { continue };
+            let fold = self.fold(&round).filter(|_| self.value.is_built_in);
+            let read = move |payload: &[u8]| match fold {
+                Some(fold) => fold.with(Source::of(payload)),
+                None => landing.copy_from(Source::of(payload)),
+            };
+            wait.until(
                 #[inline(always)]
-                || self.try_receive(&round, &mut reading),
+                || link.try_receive_eager(round.partner, landing.len(), &mut reading, read),
             );
-            if sending.is_some() || matches!(arrival, Arrival::Landed(Some(_))) {
-                std::hint::cold_path();
-                wait.until(|| self.try_finish(&sending, &arrival));
-            }
-            self.end_round(&round, &arrival);
+            self.end_round(&round, fold.is_some());
         }
         self.end();
     }
@@ -134,66 +155,45 @@ impl<'a> Spread<'a> {
         }
     }
 
+    /// `None` if no message leaves.
     #[inline(always)]
-    fn send(&self, round: &Round) -> Option<Bulk<'a>> {
-        let part = match &round.outgoing {
-            Carried::NoMessage => return None,
-            Carried::Nothing => Source::EMPTY,
-            Carried::Bytes(range) => self.value.input.slice(range.clone()),
-        };
-        self.link.send(round.partner, &[part])
-    }
-
-    #[inline(always)]
-    fn try_receive(&self, round: &Round, reading: &mut Reading) -> Poll<Arrival<'a>> {
-        let range = match &round.incoming {
-            Carried::NoMessage => return Poll::Ready(Arrival::Done),
-            Carried::Nothing => 0..0,
-            Carried::Bytes(range) => range.clone(),
-        };
-        let reduction = self.value.reduction.filter(|_| round.may_fold);
-        let landing = reduction
-            .map_or_else(|| self.value.output.slice(range.clone()), |(_, room)| room.slice(0..range.len()));
-        let folds_at_once = reduction.is_some() && self.value.is_built_in;
-        let bulk = ready!(self.link.try_receive_with(
-            round.partner,
-            &[landing],
-            reading,
-            #[inline(always)]
-            |payload| {
-                match folds_at_once {
-                    true => self.fold(round, range.clone(), Source::of(payload)),
-                    false => landing.copy_from(Source::of(payload)),
-                }
-            }
-        ));
-        Poll::Ready(if bulk.is_none() && folds_at_once { Arrival::Done } else { Arrival::Landed(bulk) })
-    }
-
-    fn try_finish(&self, sending: &Option<Bulk<'_>>, arrival: &Arrival<'_>) -> Poll<()> {
-        if let Arrival::Landed(Some(bulk)) = arrival {
-            ready!(self.link.try_finish(bulk));
+    fn outgoing(&self, round: &Round) -> Option<Source<'a>> {
+        match &round.outgoing {
+            Carried::NoMessage => None,
+            Carried::Nothing => Some(Source::EMPTY),
+            Carried::Bytes(range) => Some(self.value.input.slice(range.clone())),
         }
-        sending.as_ref().map_or(Poll::Ready(()), |bulk| self.link.try_finish(bulk))
     }
 
-    /// Combines the partner's operand for `range` with ours.
+    /// `None` if no message comes.
     #[inline(always)]
-    fn fold(&self, round: &Round, range: Range<usize>, theirs: Source<'_>) {
-        let Some((operator, _)) = self.value.reduction else { return };
-        let mine = self.value.input.slice(range.clone());
-        let (left, right) = if round.partner > self.link.group { (mine, theirs) } else { (theirs, mine) };
-        self.value.output.slice(range).combine(left, right, operator);
+    fn landing(&self, round: &Round) -> Option<Target<'a>> {
+        match (&round.incoming, self.value.reduction.filter(|_| round.may_fold)) {
+            (Carried::NoMessage, _) => None,
+            (Carried::Nothing, _) => Some(Target::EMPTY),
+            (Carried::Bytes(range), Some((_, room))) => Some(room.slice(0..range.len())),
+            (Carried::Bytes(range), None) => Some(self.value.output.slice(range.clone())),
+        }
+    }
+
+    /// `None` unless an operand comes.
+    #[inline(always)]
+    fn fold(&self, round: &Round) -> Option<Fold<'a>> {
+        let (Carried::Bytes(range), Some((operator, _)), true) =
+            (&round.incoming, self.value.reduction, round.may_fold)
+        else {
+            return None;
+        };
+        let (mine, result) = (self.value.input.slice(range.clone()), self.value.output.slice(range.clone()));
+        Some(Fold { operator, mine, result, is_mine_first: round.partner > self.link.group })
     }
 
     #[inline(always)]
-    fn end_round(&mut self, round: &Round, arrival: &Arrival<'_>) {
-        if let Carried::Bytes(range) = &round.incoming {
-            if let (Arrival::Landed(_), Some((_, room)), true) =
-                (arrival, self.value.reduction, round.may_fold)
-            {
-                self.fold(round, range.clone(), room.slice(0..range.len()).source());
-            }
+    fn end_round(&mut self, round: &Round, has_folded: bool) {
+        if let Some((fold, landing)) = self.fold(round).zip(self.landing(round)).filter(|_| !has_folded) {
+            fold.with(landing.source());
+        }
+        if let Carried::Bytes(_) = round.incoming {
             self.value.input = self.value.output.source();
         }
     }
