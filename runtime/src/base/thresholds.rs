@@ -30,6 +30,11 @@ pub(crate) const SHARED_COPY_BYTES: usize = 32 << 10;
 /// When crowded, waiting for a message's receiver costs more than copying this much twice.
 pub(crate) const CROWDED_EAGER_BYTES: usize = 32 << 10;
 
+/// An operand from another node comes in parts of this length, each folded while the next is on its way.
+pub(crate) const FOLDED_BYTES: usize = 256 << 10;
+/// A block this long crosses the network by itself. MPI copies blocks that share a message twice more.
+pub(crate) const SEPARATE_BYTES: usize = 128 << 10;
+
 // The last three are reasoned, not timed: they matter on more nodes than two cores can run at once.
 
 /// From here on, halving a value between nodes saves enough bytes for its extra rounds.

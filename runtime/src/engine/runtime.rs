@@ -28,6 +28,7 @@ pub(crate) struct Runtime {
     pub waiters: Arc<Waiters>,
     pub network: Option<Network>,
     pub node: usize,
+    first_rank: usize,
     /// The rank of each node's first image, and then the number of images.
     pub first_ranks: Arc<[usize]>,
     /// Each rank's node.
@@ -64,6 +65,7 @@ impl Runtime {
             waiters,
             network,
             node,
+            first_rank: first_ranks[node],
             first_ranks,
             nodes_by_rank: (0..)
                 .zip(images_per_node)
@@ -146,7 +148,7 @@ impl Runtime {
     /// The world rank of one of this node's images.
     #[inline(always)]
     pub fn rank_of(&self, image: usize) -> usize {
-        self.first_ranks[self.node] + image
+        self.first_rank + image
     }
 
     /// The world ranks of this node's images.

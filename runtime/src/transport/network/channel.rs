@@ -42,6 +42,7 @@ pub(crate) struct Network {
     /// The longest payload of a collective or a tagged message that travels in a frame. All nodes have the same.
     pub most_eager: usize,
     pub(super) node: usize,
+    first_rank: usize,
     /// The rank of each node's first image, and then the number of images.
     pub(super) first_ranks: Arc<[usize]>,
     /// The bytes that this node may have waiting for one image, in each class.
@@ -84,6 +85,7 @@ impl Network {
             unreaped,
             most_eager: (2 * eager_bytes - MOST_HEAD_BYTES).min(MAX_PAYLOAD),
             node,
+            first_rank: first_ranks[node],
             first_ranks,
             credit: (CREDIT_PER_IMAGE / nodes).max(4 << 10),
             inboxes,
@@ -149,7 +151,7 @@ impl Network {
     /// The world rank of one of this node's images.
     #[inline(always)]
     pub(super) fn rank_of(&self, image: usize) -> usize {
-        self.first_ranks[self.node] + image
+        self.first_rank + image
     }
 
     pub(super) fn nodes(&self) -> usize {
@@ -172,7 +174,7 @@ impl Network {
 
     /// The index in this node of the image `rank`, if it is here.
     pub(super) fn image_of(&self, rank: usize) -> Option<usize> {
-        rank.checked_sub(self.first_ranks[self.node]).filter(|&image| image < self.inboxes.len())
+        rank.checked_sub(self.first_rank).filter(|&image| image < self.inboxes.len())
     }
 
     /// The image `rank`, if it is on `node` and that is not this one.

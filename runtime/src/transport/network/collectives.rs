@@ -7,6 +7,7 @@ use crate::base::sync::{AtomicUsize, Mutex, Ordering::Relaxed};
 use crate::base::wait::Bells;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use std::collections::VecDeque;
 
 pub(super) struct CollectiveMessage {
     pub head: CollectiveHead,
@@ -17,7 +18,7 @@ pub(super) struct CollectiveMessage {
 
 #[derive(Default)]
 struct Queue {
-    messages: SmallVec<[CollectiveMessage; 1]>,
+    messages: VecDeque<CollectiveMessage>,
     /// The image to wake, and what it awaits.
     reader: Option<(usize, Awaited)>,
 }
@@ -47,7 +48,7 @@ impl CollectiveQueues {
     pub fn deliver(&self, head: CollectiveHead, payload: &[u8], rts: Option<RequestToSend>, bells: &Bells) {
         let mut queues = self.by_pair.lock();
         let queue = queues.entry(head.pair).or_default();
-        queue.messages.push(CollectiveMessage { head, payload: SmallVec::from_slice(payload), rts });
+        queue.messages.push_back(CollectiveMessage { head, payload: SmallVec::from_slice(payload), rts });
         self.kept.store(self.kept.load(Relaxed) + 1, Relaxed);
         bells.ring(queue.reader.map(|(image, _)| image).as_slice());
     }
@@ -66,11 +67,10 @@ impl CollectiveQueues {
     pub fn take(&self, pair: GroupPair, reader: (usize, Awaited)) -> Option<CollectiveMessage> {
         let mut queues = self.by_pair.lock();
         let queue = queues.entry(pair).or_default();
-        if queue.messages.is_empty() {
+        let Some(message) = queue.messages.pop_front() else {
             queue.reader = Some(reader);
             return None;
-        }
-        let message = queue.messages.remove(0);
+        };
         self.kept.store(self.kept.load(Relaxed) - 1, Relaxed);
         if queue.messages.is_empty() {
             queues.remove(&pair);

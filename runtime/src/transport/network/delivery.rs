@@ -2,7 +2,7 @@
 
 use super::link::{Link, Reading};
 use crate::base::span::{Source, Span, total_len, unpack};
-use crate::base::thresholds::ROUTED_BYTES;
+use crate::base::thresholds::{ROUTED_BYTES, SEPARATE_BYTES};
 use crate::base::wait::Wait;
 use smallvec::SmallVec;
 
@@ -11,7 +11,7 @@ const WINDOW: usize = 32;
 
 pub(crate) type Spans<'a, const WRITABLE: bool> = SmallVec<[Span<'a, WRITABLE>; 1]>;
 
-/// What one group trades with each of the others. Both ends list the bytes in the same order.
+/// What one group trades with each of the others. Both ends list the same blocks, in the same order.
 pub(crate) trait Traffic {
     fn outgoing(&self, to: usize) -> Spans<'_, false>;
     fn incoming(&self, from: usize) -> Spans<'_, true>;
@@ -49,6 +49,15 @@ impl Link<'_> {
     }
 }
 
+/// The one or more messages in which two groups trade `spans`.
+fn messages<'s, 'a, const WRITABLE: bool>(
+    spans: &'s [Span<'a, WRITABLE>],
+) -> impl Iterator<Item = &'s [Span<'a, WRITABLE>]> {
+    let share =
+        |one: &Span<'_, WRITABLE>, other: &Span<'_, WRITABLE>| one.len().max(other.len()) < SEPARATE_BYTES;
+    spans.chunk_by(share).chain(spans.is_empty().then_some(spans))
+}
+
 /// Sends each group its bytes directly, a window of groups at a time.
 pub(crate) struct Delivery<'a, T: ?Sized> {
     link: Link<'a>,
@@ -71,9 +80,13 @@ impl<'a, T: Traffic + ?Sized> Delivery<'a, T> {
     async fn run(mut self) {
         let (link, mut bulks) = (self.link, Vec::new());
         loop {
-            let (groups, mut place) = (self.send_window(|to, spans| bulks.extend(link.send(to, spans))), 0);
+            let send =
+                |to, spans: &[_]| bulks.extend(messages(spans).filter_map(|spans| link.send(to, spans)));
+            let (groups, mut place) = (self.send_window(send), 0);
             while let Some((from, spans)) = self.next_landing(&mut place) {
-                bulks.extend(link.receive(from, &spans).await);
+                for spans in messages(&spans) {
+                    bulks.extend(link.receive(from, spans).await);
+                }
             }
             link.finish(bulks.drain(..)).await;
             if !self.next_window(groups) {

@@ -97,13 +97,41 @@ pub(super) struct NoticeHead {
     pub is_last: u32,
 }
 
-/// A message from one image to another.
-#[derive(Clone, Copy, PartialEq, Debug, NoUninit, CheckedBitPattern)]
+/// A message from one image to another: the fields of its [`Envelope`], and its receiver.
+///
+/// They are copied one by one. A wide load of what has just been stored narrow waits for the stores.
+#[derive(Clone, Copy, PartialEq, Debug, Pod, Zeroable)]
 #[repr(C, packed(4))]
 pub(super) struct MessageHead {
-    pub envelope: Envelope,
+    context: u64,
+    content: u32,
     /// A world rank.
     pub to: u32,
+    origin: u32,
+    element: u64,
+    tag: u32,
+    source: u32,
+}
+
+impl MessageHead {
+    #[inline(always)]
+    pub fn new(&Envelope { content, origin, source, tag, context, element }: &Envelope, to: usize) -> Self {
+        Self { context, content: content as u32, to: to as u32, origin, element, tag, source }
+    }
+
+    /// `None` if the content is of no kind.
+    #[inline(always)]
+    pub fn envelope(self) -> Option<Envelope> {
+        let Self { context, content, origin, element, tag, source, .. } = self;
+        Some(Envelope {
+            content: bytemuck::checked::try_cast(content).ok()?,
+            origin,
+            source,
+            tag,
+            context,
+            element,
+        })
+    }
 }
 
 /// The image `rank` has consumed messages, so more may be sent to it.

@@ -99,7 +99,7 @@ fn append_random_record(frame: &mut Frame, rng: &mut Rng, semaphore: SemaphoreId
             let [origin, tag, context, element, to] = [&[1][..], &[0], &[0, 2], &[element], &[0]].map(any);
             let envelope =
                 Envelope { content, origin: origin as u32, source: 1, tag: tag as u32, context, element };
-            frame.append(&MessageHead { envelope, to: to as u32 }, &payload);
+            frame.append(&MessageHead::new(&envelope, to as usize), &payload);
         }
     }
 }

@@ -229,7 +229,8 @@ impl Link<'_> {
                 |mut fresh| {
                     if !has_read
                         && !queues.keeps_any()
-                        && let Some((_, payload)) = fresh.take_if(|head: &CollectiveHead, _| *head == due)
+                        && let Some(payload) =
+                            fresh.take_with(|head: CollectiveHead, payload| (head == due).then_some(payload))
                     {
                         read(payload);
                         has_read = true;

@@ -112,10 +112,7 @@ impl Network {
         data: Held<false>,
     ) {
         let (lane, own_lane) = (self.lane_of(to.rank), self.lane_of(self.rank_of(image)));
-        let head = MessageHead {
-            envelope: Envelope { content: Content::RequestToSend, ..envelope },
-            to: to.rank as u32,
-        };
+        let head = MessageHead::new(&Envelope { content: Content::RequestToSend, ..envelope }, to.rank);
         let send_request = |paid: RequestToSend, unpaid| {
             self.write(lane, |outgoing| {
                 let (class, len) = price(paid.len as usize);

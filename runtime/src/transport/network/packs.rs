@@ -111,7 +111,7 @@ impl Network {
         {
             return false;
         }
-        let head = MessageHead { envelope: *envelope, to: to.rank as u32 };
+        let head = MessageHead::new(envelope, to.rank);
         mark_used(index);
         if outgoing.mark_busy(to.node) {
             self.lanes[index].is_packing.store(true, Relaxed);

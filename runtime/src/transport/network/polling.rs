@@ -2,7 +2,7 @@
 
 use super::access::LastArray;
 use super::channel::{MAX_LANES, Network};
-use super::frame::{Head, LongCollectiveHead, MessageHead, Record, take, take_body, take_record};
+use super::frame::{Head, LongCollectiveHead, MessageHead, Record, take_body, take_record};
 use super::incoming::Reader;
 use super::notice::Notice;
 use super::rendezvous::Place;
@@ -10,7 +10,7 @@ use super::wire::Fabric;
 use crate::base::envelope::{Content, Envelope};
 use crate::base::span::Source;
 use crate::base::sync::Ordering::Relaxed;
-use bytemuck::CheckedBitPattern;
+use bytemuck::Pod;
 use std::time::{Duration, Instant};
 
 /// The start of a frame, from which the thread that has polled may take what it was waiting for.
@@ -23,17 +23,19 @@ pub(crate) struct Fresh<'a, 'frame> {
 }
 
 impl<'frame> Fresh<'_, 'frame> {
-    /// Takes the next record, if it has this kind of head and is `wanted`.
+    /// Takes the next record, if it has this kind of head, and `accept` makes something of it.
     #[inline(always)]
-    pub(super) fn take_if<H: Head + CheckedBitPattern>(
+    pub(super) fn take_with<H: Head + Pod, T>(
         &mut self,
-        wanted: impl FnOnce(&H, &[u8]) -> bool,
-    ) -> Option<(H, &'frame [u8])> {
+        accept: impl FnOnce(H, &'frame [u8]) -> Option<T>,
+    ) -> Option<T> {
         let mut rest = *self.frame;
         let (kind, mut body) = take_body(&mut rest)?;
-        let head = (kind == H::KIND).then(|| take(&mut body))??;
-        wanted(&head, body).then(|| *self.frame = rest)?;
-        Some((head, body))
+        let head =
+            bytemuck::pod_read_unaligned(body.split_off(..size_of::<H>()).filter(|_| kind == H::KIND)?);
+        let taken = accept(head, body)?;
+        *self.frame = rest;
+        Some(taken)
     }
 
     /// Takes the next record, if it is a message for the image `rank`, and is `wanted`.
@@ -44,13 +46,14 @@ impl<'frame> Fresh<'_, 'frame> {
         wanted: impl FnOnce(&Envelope) -> bool,
     ) -> Option<(Envelope, &'frame [u8])> {
         let (network, node) = (self.network, self.node);
-        let (head, payload) = self.take_if(
+        self.take_with(
             #[inline(always)]
-            |&MessageHead { envelope, to }, payload| {
-                to as usize == rank && network.is_credible(node, &envelope, payload) && wanted(&envelope)
+            |head: MessageHead, payload| {
+                let envelope = head.envelope().filter(|_| head.to as usize == rank)?;
+                (wanted(&envelope) && network.is_credible(node, &envelope, payload))
+                    .then_some((envelope, payload))
             },
-        )?;
-        Some((head.envelope, payload))
+        )
     }
 }
 
@@ -163,8 +166,8 @@ impl Network {
             Record::ClearToSend(answer) => self.take_answer(node, answer)?,
             Record::Notice(head, json) => self.take_notice(node, json, head.is_last != 0)?,
             Record::Credit(credit) => self.take_credit(node, credit)?,
-            Record::Message(MessageHead { envelope, to }, payload) => {
-                let image = self.image_of(to as usize)?;
+            Record::Message(head, payload) => {
+                let (image, envelope) = (self.image_of(head.to as usize)?, head.envelope()?);
                 self.is_credible(node, &envelope, payload).then_some(())?;
                 self.inboxes[image].push_overflow(&envelope, [Source::of(payload), Source::EMPTY]);
                 self.waiters.bells.ring(&[image]);

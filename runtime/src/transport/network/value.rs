@@ -7,9 +7,11 @@
 use super::doubling::Doubling;
 use super::link::{Link, Reading};
 use crate::base::span::{Combine, Source, Target};
-use crate::base::thresholds::HALVING_BYTES;
+use crate::base::thresholds::{FOLDED_BYTES, HALVING_BYTES};
 use crate::base::wait::Wait;
 use std::ops::Range;
+
+type Parts<T> = smallvec::SmallVec<[T; 1]>;
 
 /// What a broadcast or a reduction carries. A barrier's is empty.
 pub(crate) struct Value<'a> {
@@ -75,6 +77,10 @@ struct Fold<'a> {
 }
 
 impl Fold<'_> {
+    fn of(self, part: Range<usize>) -> Self {
+        Self { mine: self.mine.slice(part.clone()), result: self.result.slice(part), ..self }
+    }
+
     #[inline(always)]
     fn with(self, theirs: Source<'_>) {
         let (left, right) = if self.is_mine_first { (self.mine, theirs) } else { (theirs, self.mine) };
@@ -102,13 +108,23 @@ impl<'a> Spread<'a> {
     pub async fn run(mut self) {
         for index in self.rounds() {
             let round = self.round(index);
-            let sending = self.outgoing(&round).and_then(|part| self.link.send(round.partner, &[part]));
-            let receiving = match self.landing(&round) {
-                Some(landing) => self.link.receive(round.partner, &[landing]).await,
-                None => None,
-            };
-            self.link.finish(receiving.into_iter().chain(sending)).await;
-            self.end_round(&round, false);
+            let (outgoing, landing, fold) = (self.outgoing(&round), self.landing(&round), self.fold(&round));
+            let parts = |len: Option<usize>| self.parts(&round, len);
+            let send = |part| self.link.send(round.partner, &[outgoing?.slice(part)]);
+            let mut sends = Parts::from_iter(parts(outgoing.map(Source::len)).map(send)).into_iter();
+            let mut receives = Parts::new();
+            for (part, landing) in parts(landing.map(Target::len)).zip(landing.into_iter().cycle()) {
+                receives.push((self.link.receive(round.partner, &[landing.slice(part.clone())]).await, part));
+            }
+            for (receiving, part) in receives {
+                // In place, the fold overwrites what this part of the send reads.
+                self.link.finish(receiving.into_iter().chain(sends.next().flatten())).await;
+                if let Some((fold, landing)) = fold.zip(landing) {
+                    fold.of(part.clone()).with(landing.slice(part).source());
+                }
+            }
+            self.link.finish(sends.flatten()).await;
+            self.end_round(&round);
         }
         self.end();
     }
@@ -139,7 +155,10 @@ impl<'a> Spread<'a> {
                 #[inline(always)]
                 || link.try_receive_eager(round.partner, landing.len(), &mut reading, read),
             );
-            self.end_round(&round, fold.is_some());
+            if let Some(fold) = self.fold(&round).filter(|_| !self.value.is_built_in) {
+                fold.with(landing.source());
+            }
+            self.end_round(&round);
         }
         self.end();
     }
@@ -153,6 +172,17 @@ impl<'a> Spread<'a> {
             (_, Some(_)) => 0..last + 1,
             _ => 1..last,
         }
+    }
+
+    /// The messages into which so many bytes are cut. Long operands are folded while their rest comes.
+    fn parts(&self, round: &Round, len: Option<usize>) -> impl Iterator<Item = Range<usize>> + use<> {
+        let Value { element_size, reduction, .. } = self.value;
+        let most = match reduction {
+            Some(_) if round.may_fold => FOLDED_BYTES.next_multiple_of(element_size.max(1)),
+            _ => usize::MAX,
+        };
+        len.into_iter()
+            .flat_map(move |len| (0..len.max(1)).step_by(most).map(move |start| start..len.min(start + most)))
     }
 
     /// `None` if no message leaves.
@@ -189,10 +219,7 @@ impl<'a> Spread<'a> {
     }
 
     #[inline(always)]
-    fn end_round(&mut self, round: &Round, has_folded: bool) {
-        if let Some((fold, landing)) = self.fold(round).zip(self.landing(round)).filter(|_| !has_folded) {
-            fold.with(landing.source());
-        }
+    fn end_round(&mut self, round: &Round) {
         if let Carried::Bytes(_) = round.incoming {
             self.value.input = self.value.output.source();
         }
