@@ -1,11 +1,10 @@
 //! What the kernel knows of this process's threads, and of their CPUs.
-#![allow(unsafe_code)]
 
+use nix::time::ClockId;
 use procfs::process::{Process, Syscall, Task};
 use procfs::{CpuTime, CurrentSI, KernelStats};
-use rustix::thread::Pid;
+use rustix::thread::{Pid, sched_getcpu};
 use std::collections::BTreeSet;
-use std::io;
 use std::time::Duration;
 
 /// What a thread is doing.
@@ -52,10 +51,7 @@ pub(super) fn cpu_time(thread: Option<Pid>) -> Duration {
     const THREAD_CLOCK: libc::clockid_t = 6;
     let clock =
         thread.map_or(libc::CLOCK_PROCESS_CPUTIME_ID, |thread| !thread.as_raw_pid() << 3 | THREAD_CLOCK);
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: it writes one `timespec`, or nothing.
-    unsafe { libc::clock_gettime(clock, &raw mut time) };
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    ClockId::from_raw(clock).now().map_or(Duration::ZERO, Duration::from)
 }
 
 /// How long these CPUs have run any thread, in all. Zero if the kernel does not say.
@@ -65,12 +61,11 @@ pub(super) fn busy_time(cpus: &BTreeSet<usize>) -> Duration {
     cpus.iter().filter_map(|&cpu| times.get(cpu)).map(busy).sum()
 }
 
-/// The CPU that the calling thread is on, and its NUMA domain.
-pub(super) fn own_cpu() -> io::Result<(u32, u32)> {
-    let (mut cpu, mut numa) = (0u32, 0u32);
-    // SAFETY: the kernel writes one `u32` through each pointer, and ignores the third argument.
-    match unsafe { libc::syscall(libc::SYS_getcpu, &raw mut cpu, &raw mut numa, 0usize) } {
-        0 => Ok((cpu, numa)),
-        _ => Err(io::Error::last_os_error()),
-    }
+/// The CPU that the calling thread is on, and its NUMA domain. A kernel without NUMA has only domain 0.
+pub(super) fn own_cpu() -> (usize, usize) {
+    let cpu = sched_getcpu();
+    let entries = std::fs::read_dir(format!("/sys/devices/system/cpu/cpu{cpu}")).into_iter().flatten();
+    let numa =
+        entries.flatten().find_map(|entry| entry.file_name().to_str()?.strip_prefix("node")?.parse().ok());
+    (cpu, numa.unwrap_or(0))
 }

@@ -1,7 +1,6 @@
 //! An image's threads: a rayon pool, on whose first worker the image itself runs.
 //!
 //! So a plain `par_iter` in the image's code uses the image's own cores, even if it has only one.
-#![allow(unsafe_code)]
 
 use super::Job;
 use crate::base::error::{Error, ErrorKind, say};
@@ -10,25 +9,35 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::thread;
 
+scoped_tls_hkt::scoped_thread_local! {
+    /// What a pool's first worker is to run. A job of rayon's could not borrow it.
+    static MAIN: for<'a> &'a (dyn Fn() + 'a)
+}
+
 impl Job {
     /// Starts the threads of the node's `index`-th image. They end once `main` and its jobs have.
     pub(super) fn start_image<'scope>(
         &'scope self,
         scope: &'scope thread::Scope<'scope, '_>,
         index: usize,
-        main: impl Fn() + Send + Sync + 'scope,
+        main: impl Fn() + Send + 'scope,
     ) -> Result<(), Error> {
         let rank = self.runtime.rank_of(index);
+        let mut main = Some(main);
         let spawn = |worker: rayon::ThreadBuilder| {
             let (number, crew) = (worker.index(), Arc::clone(&self.crews[index]));
             let name = if number == 0 { format!("image {rank}") } else { format!("image {rank}.{number}") };
+            let main = main.take_if(|_| number == 0);
             let work = move || {
                 if let Err(error) = self.plan.pin_worker(index, number) {
                     self.pin_failed
                         .call_once(|| say(&format_args!("pinning failed, so images run unpinned: {error}")));
                 }
                 crew.enlist();
-                worker.run();
+                match main {
+                    Some(main) => MAIN.set(&main, || worker.run()),
+                    None => worker.run(),
+                }
                 self.running.fetch_sub(1, Release);
                 self.runtime.waiters.poison.wake_supervisor();
             };
@@ -45,12 +54,9 @@ impl Job {
             .map_err(|error| {
                 Error::new(ErrorKind::Startup, format!("image {rank} could not start its threads: {error}"))
             })?;
-        type Main<'a> = Box<dyn Fn() + Send + Sync + 'a>;
-        // SAFETY: only the pool's workers run or drop the job, and the scope joins them.
-        let main = unsafe { std::mem::transmute::<Main<'scope>, Main<'static>>(Box::new(main)) };
-        pool.spawn_broadcast(move |worker| {
+        pool.spawn_broadcast(|worker| {
             if worker.index() == 0 {
-                main();
+                MAIN.with(|main| main());
             }
         });
         Ok(())

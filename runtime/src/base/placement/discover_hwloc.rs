@@ -11,6 +11,7 @@ use hwloc2::{TopologyFlag, TopologyObject};
 
 use super::{Core, Topology};
 
+// hwloc2 has no binding for it.
 unsafe extern "C" {
     safe fn hwloc_get_api_version() -> std::ffi::c_uint;
 }
