@@ -3,6 +3,7 @@
 use super::call::{Key, Totals};
 use super::timeline::{Timeline, thread_number};
 use crate::base::config::Config;
+use crate::base::line::SourceLine;
 use crate::base::sync::Mutex;
 use crate::base::wait::time_waited;
 use crossbeam_utils::CachePadded;
@@ -22,6 +23,8 @@ pub(crate) struct Observer {
 }
 
 pub(super) struct Record {
+    /// The observer's, so that an [`Observation`] needs only its record, and one register.
+    epoch: Instant,
     /// The calls that the image's threads are inside. A handler's come after the one that runs it.
     pub(super) open: Vec<Open>,
     pub(super) totals: FxHashMap<Key, Totals>,
@@ -53,19 +56,21 @@ impl Record {
 }
 
 /// A call that counts as going on until this is dropped.
-pub(crate) struct Observation<'a>(Option<(&'a Observer, usize)>);
+pub(crate) struct Observation<'a>(Option<&'a Mutex<Record>>);
 
 impl Observer {
     /// For a node with so many `images`, in a job of `size`. `None` unless the settings ask for one.
     pub fn new(config: &Config, images: usize, size: usize) -> Option<Self> {
+        let epoch = Instant::now();
         let record = || Record {
+            epoch,
             open: Vec::new(),
             totals: FxHashMap::default(),
             methods: FxHashMap::default(),
             timeline: Timeline::new(config.trace.as_ref().map(|_| size)),
         };
         config.is_observed().then(|| Self {
-            epoch: Instant::now(),
+            epoch,
             records: (0..images).map(|_| Mutex::new(record()).into()).collect(),
             prints_profile: config.profile,
             trace_file: config.trace.clone(),
@@ -79,51 +84,56 @@ impl Observer {
         *self.records[image].lock().methods.entry((key, method)).or_default() += 1;
     }
 
-    /// Returns false for a call that the runtime makes as part of another, which has the same line.
+    /// `None` for a call that the runtime makes as part of another, which has the same line.
     #[cold]
-    fn open(&self, image: usize, key: Key, bytes: usize) -> bool {
+    #[inline(never)]
+    fn open(
+        &self,
+        image: usize,
+        name: &'static str,
+        line: SourceLine,
+        bytes: usize,
+    ) -> Option<&Mutex<Record>> {
         let mut record = self.records[image].lock();
-        let is_users = record.innermost().is_none_or(|outer| record.open[outer].key.1 != key.1);
-        if is_users {
-            let (thread, waited_before) = (thread_number(), time_waited());
+        record.innermost().is_none_or(|outer| record.open[outer].key.1 != line).then(|| {
+            let (thread, key, waited_before) = (thread_number(), (name, line), time_waited());
             record.open.push(Open { thread, key, bytes, waited_before, start: Instant::now() });
-        }
-        is_users
+            &*self.records[image]
+        })
     }
+}
 
-    #[cold]
-    fn close(&self, image: usize) {
-        let (now, mut record) = (Instant::now(), self.records[image].lock());
-        // A job that has failed counts its open calls itself.
-        let Some(index) = record.innermost() else { return };
-        let call = record.open.remove(index);
-        let waited = time_waited() - call.waited_before;
-        record.count(call, self.epoch, now, waited);
-    }
+#[cold]
+#[inline(never)]
+fn close(record: &Mutex<Record>) {
+    let (now, mut record) = (Instant::now(), record.lock());
+    // A job that has failed counts its open calls itself.
+    let Some(index) = record.innermost() else { return };
+    let (call, epoch) = (record.open.remove(index), record.epoch);
+    let waited = time_waited() - call.waited_before;
+    record.count(call, epoch, now, waited);
+}
 
-    #[cold]
-    fn set_bytes(&self, image: usize, bytes: usize) {
-        let mut record = self.records[image].lock();
-        record.innermost().into_iter().for_each(|index| record.open[index].bytes = bytes);
-    }
+#[cold]
+fn set_bytes(record: &Mutex<Record>, bytes: usize) {
+    let mut record = record.lock();
+    record.innermost().into_iter().for_each(|index| record.open[index].bytes = bytes);
 }
 
 impl<'a> Observation<'a> {
     /// Starts a call by the node's `image`-th image. Without an observer that costs one test.
     #[inline(always)]
     pub fn of(observer: Option<&'a Observer>, image: usize, key: impl FnOnce() -> (Key, usize)) -> Self {
-        let opens = |observer: &&Observer| {
-            let (key, bytes) = key();
-            observer.open(image, key, bytes)
-        };
-        Self(observer.filter(opens).map(|observer| (observer, image)))
+        let Some(observer) = observer else { return Self(None) };
+        let ((name, line), bytes) = key();
+        Self(observer.open(image, name, line, bytes))
     }
 
     /// For a call that learns its length on the way.
     #[inline(always)]
     pub fn set_bytes(&self, bytes: usize) {
-        if let Some((observer, image)) = self.0 {
-            observer.set_bytes(image, bytes);
+        if let Some(record) = self.0 {
+            set_bytes(record, bytes);
         }
     }
 }
@@ -131,8 +141,8 @@ impl<'a> Observation<'a> {
 impl Drop for Observation<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        if let Some((observer, image)) = self.0 {
-            observer.close(image);
+        if let Some(record) = self.0 {
+            close(record);
         }
     }
 }
