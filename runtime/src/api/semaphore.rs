@@ -1,11 +1,10 @@
 //! Semaphores: any image posts, and the owner waits.
-#![allow(unsafe_code)]
 
 use super::image::Image;
 use super::team::Messenger;
 use crate::base::call::Site;
 use crate::base::sync::Ordering::Relaxed;
-use crate::engine::{Actor, Handle, Uncounted, post_signal, signal_for};
+use crate::engine::{Actor, Handle, Uncounted, post_signal, shareable, signal_for};
 use crate::transport::node::{Counter, SemaphoreId};
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -52,6 +51,8 @@ pub struct Semaphore {
     registration: Arc<Registration>,
     uncounted: Uncounted,
 }
+
+shareable!([] Semaphore { registration } but uncounted);
 
 struct Registration {
     actor: Actor,
@@ -102,8 +103,7 @@ impl Semaphore {
     /// A handle through which any thread of this image can wait. Not collective.
     pub fn handle(&self) -> Handle<Self> {
         let twin = Self { registration: self.registration.clone(), uncounted: PhantomData };
-        // SAFETY: the rest of a semaphore is `Send` and `Sync`.
-        unsafe { Handle::new(&self.registration.actor, twin) }
+        Handle::new(&self.registration.actor, twin)
     }
 
     /// Waits until the value is at least `count`, and subtracts that. Not collective.

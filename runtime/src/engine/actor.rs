@@ -3,9 +3,9 @@
 use super::handler::is_in_handler;
 use super::mailbox::Mailbox;
 use super::matching::{Matcher, drive_mailbox, take_fresh, with_matcher};
-use super::parked::{Parked, Task};
+use super::parked::Parked;
 use super::runtime::Runtime;
-use super::turns::Receipt;
+use super::turns::{Receipt, Task};
 use crate::base::call::{Call, Site};
 use crate::base::error::{Error, ErrorKind};
 use crate::base::line::SourceLine;

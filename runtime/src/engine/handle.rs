@@ -13,6 +13,60 @@ use std::ops::Deref;
 /// It is neither `Send` nor `Sync`: another thread could otherwise get the value itself, or a `&mut` to it.
 pub(crate) type Uncounted = PhantomData<*const ()>;
 
+/// A type that other threads may have, once the runtime has counted them. See [`shareable`].
+///
+/// # Safety
+/// Only an [`Uncounted`] keeps it from being `Send` and `Sync`.
+pub(crate) unsafe trait Shareable {
+    /// Does nothing. That it compiles is the proof.
+    fn prove(&self) {}
+}
+
+// SAFETY: it holds nothing.
+unsafe impl Shareable for Uncounted {}
+
+/// Makes a struct [`Shareable`]. This compiles only if it names every field, and each is `Send` and
+/// `Sync`, but for the last, which is itself shareable.
+macro_rules! shareable {
+    ([$($generics:tt)*] $type:ty { $($field:ident),* } but $last:ident) => {
+        #[allow(unsafe_code)]
+        // SAFETY: `prove` checks every field.
+        unsafe impl<$($generics)*> $crate::engine::Shareable for $type {
+            fn prove(&self) {
+                fn is_send_and_sync(_: &(impl Send + Sync)) {}
+                let Self { $($field,)* $last } = self;
+                $(is_send_and_sync($field);)*
+                $crate::engine::Shareable::prove($last);
+            }
+        }
+    };
+}
+pub(crate) use shareable;
+
+/// A value that any thread may use. Whoever makes one sees to it that those threads are counted.
+pub(crate) struct Unconfined<T>(T);
+
+// SAFETY: `new` takes only what is `Shareable`.
+unsafe impl<T> Send for Unconfined<T> {}
+// SAFETY: likewise.
+unsafe impl<T> Sync for Unconfined<T> {}
+
+impl<T: Shareable> Unconfined<T> {
+    pub fn new(value: T) -> Self {
+        value.prove();
+        Self(value)
+    }
+}
+
+impl<T> Deref for Unconfined<T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
 /// Lets any thread act for an image: a rayon worker, a sender or a poller. It derefs to the
 /// [`Messenger`](crate::Messenger) or the [`Active`](crate::Active) that it was made from.
 ///
@@ -20,20 +74,16 @@ pub(crate) type Uncounted = PhantomData<*const ()>;
 /// reported as a stall rather than proven. A handle that is dropped by a panic ends the job.
 pub struct Handle<T> {
     actor: Actor,
-    inner: T,
+    inner: Unconfined<T>,
 }
 
-// SAFETY: `new` is given only values that are `Send` and `Sync` but for their `Uncounted` marker.
-unsafe impl<T> Send for Handle<T> {}
-// SAFETY: likewise.
-unsafe impl<T> Sync for Handle<T> {}
-
 impl<T> Handle<T> {
-    /// # Safety
-    /// Only an [`Uncounted`] keeps `T` from being `Send` and `Sync`.
-    pub(crate) unsafe fn new(actor: &Actor, inner: T) -> Self {
+    pub(crate) fn new(actor: &Actor, inner: T) -> Self
+    where
+        T: Shareable,
+    {
         actor.runtime.handles_made.fetch_add(1, SeqCst);
-        Self { actor: actor.clone(), inner }
+        Self { actor: actor.clone(), inner: Unconfined::new(inner) }
     }
 
     /// As [`Image::scope`](crate::Image::scope). Not collective.

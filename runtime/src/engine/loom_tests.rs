@@ -2,11 +2,12 @@
 //!
 //! Loom fails a model if a buffer is touched in a race or after its owner has it back, or if a thread
 //! never wakes. `transport::node::loom_tests` ends with the proof that each of these can fail.
-#![allow(unsafe_code)]
 
 use super::actor::{Actor, assist_node};
-use super::mailbox::{BLOCKING, Query, RequestList};
-use super::pending::{Landing, Pending};
+use super::keeper::{Keeper, Started};
+use super::mailbox::Query;
+use super::pending::Pending;
+use super::request::Request;
 use super::runtime::{Address, Runtime};
 use super::scope::{Scope, in_scope};
 use super::turns::Dispenser;
@@ -14,7 +15,7 @@ use crate::base::call::{Call, Kind};
 use crate::base::element::Element;
 use crate::base::envelope::{Content, Envelope};
 use crate::base::error::ErrorKind;
-use crate::base::span::{Access, Source};
+use crate::base::span::{Access, Source, Target};
 use crate::base::sync::Ordering::*;
 use crate::base::sync::checking::{Accesses, Buffer, Marker, explore, spawn};
 use crate::base::sync::{AtomicBool, yield_now};
@@ -91,7 +92,7 @@ impl End {
         Query { tag: 0, ..Query::untagged(&"trade with", 1 - self.actor.image) }
     }
 
-    fn start(&self, scope: Option<&RequestList>) -> Pending {
+    fn start<'call>(&self, keeper: Keeper<'call, '_>, bytes: &'call mut [u8]) -> Started<'call> {
         let query = self.query();
         let envelope = Envelope {
             content: Content::Eager,
@@ -101,31 +102,25 @@ impl End {
             context: 0,
             element: Element::of::<u8>().publish(),
         };
-        let span = self.buffer.span();
-        // SAFETY: the buffer outlasts every thread, and loom stops the model at a race.
-        unsafe {
-            if self.actor.image == RECEIVER {
-                return Pending::receive(
-                    &self.actor,
-                    &query,
-                    Landing::Slice(span),
-                    Element::of::<u8>(),
-                    scope,
-                );
-            }
-            Pending::send(&self.actor, Address::Local(RECEIVER), envelope, query, span.source(), scope)
-                .expect("a rendezvous")
+        match self.actor.image {
+            RECEIVER => keeper.receive(&query, bytes),
+            _ => keeper.send(Address::Local(RECEIVER), envelope, query, bytes),
         }
     }
 
     fn block(&self) {
-        self.finish(&self.actor.start(BLOCKING), 0);
+        let bytes = &mut *self.buffer.bytes();
+        Keeper::complete(&self.actor, |keeper| self.start(keeper, bytes));
     }
 
     /// Waits as an image does at first, before it looks at other images' work or sleeps.
     fn spin(&self) {
-        let pending = self.start(BLOCKING);
-        spin_until(|| pending.try_finish(&self.actor, 0, |_| ()).is_ready());
+        let bytes = &mut *self.buffer.bytes();
+        Keeper::complete(&self.actor, |keeper| {
+            let mut started = self.start(keeper, bytes);
+            spin_until(|| started.try_finish(&self.actor));
+            started
+        });
     }
 
     /// Takes the request to send in before it has a receive, so that a short one is buffered.
@@ -136,13 +131,21 @@ impl End {
 
     /// Leaves it to the end of a scope to wait.
     fn leave_to_scope(&self) {
-        in_scope(&self.actor, |scope| _ = self.start(scope.for_message()));
+        let bytes = &mut *self.buffer.bytes();
+        in_scope(&self.actor, |scope| {
+            std::mem::forget(Request::bare(scope, |keeper| self.start(keeper, bytes)))
+        });
     }
 
     /// Takes the message as far as it goes without waiting, and then unwinds.
     fn give_up(&self) {
+        let bytes = &mut *self.buffer.bytes();
         in_scope(&self.actor, |scope| {
-            _ = self.try_finish(&self.actor.start(scope.for_message()), 0, |_| ());
+            std::mem::forget(Request::bare(scope, |keeper| {
+                let mut started = self.start(keeper, bytes);
+                started.try_finish(&self.actor);
+                started
+            }));
             give_up();
         });
     }
@@ -252,11 +255,11 @@ struct Signals {
 }
 
 /// Writes to its buffer as it is dropped, as an operator may.
-struct Scribe<'a>(&'a Buffer);
+struct Scribe<'a>(&'a mut [u8]);
 
 impl Scribe<'_> {
-    fn write(&self, byte: u8) {
-        self.0.span().copy_from(Source::of(&[byte; 2]));
+    fn write(&mut self, byte: u8) {
+        Target::of_mut(self.0).copy_from(Source::of(&[byte; 2]));
     }
 }
 
@@ -277,7 +280,8 @@ fn check_parked(preemptions: usize, then: fn(&Actor, &dyn Fn()), peer: fn(&Actor
             let (buffer, dispenser) = (Buffer::new(0, 2), Dispenser::new(()));
             let peer = Cell::new(Some(peer));
             let join_peer = || peer.take().into_iter().for_each(|peer| peer.join().unwrap());
-            let scribe = Scribe(&buffer);
+            let mut bytes = buffer.bytes();
+            let scribe = Scribe(&mut bytes);
             let answer = async |_: &mut ()| {
                 { scribe }.write(1);
                 signals.has_answered.store(true, Relaxed);
@@ -291,6 +295,7 @@ fn check_parked(preemptions: usize, then: fn(&Actor, &dyn Fn()), peer: fn(&Actor
                     then(&owner, &join_peer);
                 })
             });
+            drop(bytes);
             assert_eq!(buffer.reuse(), [2; 2]);
             join_peer();
             check_not_refused(&owner);
@@ -303,11 +308,9 @@ fn check_parked(preemptions: usize, then: fn(&Actor, &dyn Fn()), peer: fn(&Actor
 fn start<'scope>(
     scope: &'scope Scope<'scope, '_>,
     dispenser: &Dispenser<()>,
-    body: impl AsyncFnOnce(&mut ()) + 'scope,
+    body: impl AsyncFnOnce(&mut ()) + Send + 'scope,
 ) {
-    let (ticket, receipt) = dispenser.lasting_ticket();
-    // SAFETY: loom's threads are one real thread.
-    unsafe { scope.start(&receipt, Call::bare(Kind::Barrier), ticket.run(body)) };
+    Request::bare(scope, |keeper| keeper.park(dispenser, &Call::bare(Kind::Barrier), body));
 }
 
 fn enable_and_wait(peer: &Actor, signals: &Signals) {

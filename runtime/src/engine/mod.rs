@@ -7,6 +7,7 @@ pub(crate) mod collective;
 mod handle;
 mod handler;
 mod helper;
+mod keeper;
 #[cfg(all(test, loom))]
 mod loom_tests;
 mod mailbox;
@@ -27,16 +28,15 @@ pub(crate) use access::{post_signal, quiet, send_access, signal_for, start_quiet
 pub(crate) use actor::Actor;
 pub(crate) use closing::{close_block, is_error};
 pub use handle::Handle;
-pub(crate) use handle::Uncounted;
+pub(crate) use handle::{Shareable, Unconfined, Uncounted, shareable};
 pub(crate) use handler::{Service, as_handler};
 pub(crate) use helper::help;
-pub(crate) use mailbox::{BLOCKING, Query, RequestList};
+pub(crate) use keeper::{Keeper, Started};
+pub(crate) use mailbox::Query;
 pub use mailbox::{ReceiveError, Status};
 pub(crate) use matching::unread;
-pub(crate) use parked::Task;
-pub(crate) use pending::{AWAITS_ROOM, Landing, Pending, Revocable};
+pub(crate) use pending::{AWAITS_ROOM, Pending};
 pub use request::Request;
-pub(crate) use request::{Awaited, Loaned};
 pub use request_set::RequestSet;
 pub(crate) use runtime::{Address, Runtime};
 pub use scope::Scope;

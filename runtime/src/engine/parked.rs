@@ -1,43 +1,24 @@
 //! An image's non-blocking calls that have not finished. Any thread may drive them.
-#![allow(unsafe_code)]
 
 use super::handler::as_handler;
-use super::turns::Receipt;
+use super::turns::{Receipt, Task};
 use super::watcher::Watcher;
 use crate::base::sync::{AtomicBool, Mutex, MutexGuard, Ordering::Relaxed};
 use crate::base::wait::{Effort, Waiters};
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
-use std::pin::Pin;
 use std::sync::atomic::AtomicUsize;
-use std::task::{Context, Waker};
 
 /// A glance polls this many queues in vain, so that its cost does not grow with the teams that have calls.
 const MOST_MISSES: usize = 16;
 
-/// A call that has been started.
-pub(crate) struct Task(Pin<Box<dyn Future<Output = ()>>>);
-
-// SAFETY: promised by the caller of `new`.
-unsafe impl Send for Task {}
-
 impl Task {
-    /// # Safety
-    /// The call finishes or is dropped before `'a` ends. It may move to another thread as a whole:
-    /// all that it holds is `Send`, apart from spans whose every copy is inside it.
-    pub unsafe fn new<'a>(call: impl Future<Output = ()> + 'a) -> Self {
-        type Boxed<'a> = Pin<Box<dyn Future<Output = ()> + 'a>>;
-        // SAFETY: only the lifetime changes, and the caller answers for that.
-        Self(unsafe { std::mem::transmute::<Boxed<'a>, Boxed<'static>>(Box::pin(call)) })
-    }
-
     /// Returns whether the call has finished.
     fn advance(&mut self, waiters: &Waiters) -> bool {
         // Any wait of any image may get here, and none is ready for a panic, as from an operator's `Drop`.
         let tripwire = waiters.tripwire();
         // An operator that waited would be waiting for the lock that its own thread holds.
-        let is_finished =
-            as_handler(|| self.0.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_ready());
+        let is_finished = as_handler(|| self.poll().is_ready());
         tripwire.disarm();
         is_finished
     }

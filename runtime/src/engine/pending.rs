@@ -1,5 +1,4 @@
 //! Starting sends, receives and fetches, and collecting what came of them.
-#![allow(unsafe_code)]
 
 use super::actor::Actor;
 use super::handler::is_in_handler;
@@ -11,7 +10,7 @@ use super::runtime::Address;
 use super::watcher::Watcher;
 use crate::base::element::Element;
 use crate::base::envelope::{Class, Content, Envelope, RequestToSend};
-use crate::base::span::{Held, Source, Target};
+use crate::base::span::{Held, Source};
 use crate::base::sync::Ordering::Relaxed;
 use crate::base::thresholds::CROWDED_EAGER_BYTES;
 use crate::transport::network::{CreditUse, MAX_PAYLOAD};
@@ -29,9 +28,9 @@ const BUFFERED_SEND_BYTES: usize = 60 << 10;
 pub(crate) const AWAITS_ROOM: &str = ", which waits for room at its receiver";
 
 /// Where a receive puts its message.
-pub(crate) enum Landing<'a> {
-    Slice(Target<'a>),
-    Vec(&'a mut dyn VecLanding),
+pub(crate) enum Landing {
+    Slice(Held<true>),
+    Vec(&'static mut dyn VecLanding),
 }
 
 /// A send's data, its call, and its scope.
@@ -51,18 +50,16 @@ impl Pending {
     }
 
     /// Starts a send. `None` if it has finished already.
-    ///
-    /// # Safety
-    /// The data stays valid and unchanged until the send has finished, or messages have been revoked.
     #[inline(always)]
-    pub unsafe fn send(
+    pub fn send(
         actor: &Actor,
         to: Address,
         envelope: Envelope,
         query: Query,
-        data: Source<'_>,
+        held: Held<false>,
         scope: Option<&RequestList>,
     ) -> Option<Self> {
+        let data = held.span();
         let is_short = data.len() <= SLOT_BYTES
             || match to {
                 Address::Local(_) => actor.waiters().crowded && data.len() <= CROWDED_EAGER_BYTES,
@@ -73,8 +70,7 @@ impl Pending {
         {
             return None;
         }
-        // SAFETY: the caller keeps the data for as long as the request needs it.
-        Self::send_long(actor, to, &{ envelope }, (unsafe { data.hold() }, &{ query }, scope))
+        Self::send_long(actor, to, &{ envelope }, (held, &{ query }, scope))
     }
 
     /// For a message that is long, or has found no room.
@@ -156,46 +152,36 @@ impl Pending {
 
     /// Starts a request that finishes once replies have filled `buffer`, which is not empty.
     /// Returns the number that they must quote too.
-    ///
-    /// # Safety
-    /// Nothing else uses the buffer until the request has finished, or messages have been revoked.
-    pub unsafe fn fetch(
+    pub fn fetch(
         actor: &Actor,
         query: &Query,
-        buffer: Target<'_>,
+        buffer: Held<true>,
         scope: Option<&RequestList>,
     ) -> (Self, u64) {
         actor.with_matcher(|matcher, _| {
             let (key, entry) = matcher.state.requests.open(Stage::Fetching, query, scope);
-            // SAFETY: only the lifetime changes, and the caller answers for that.
-            entry.target = unsafe { buffer.hold() };
+            entry.target = buffer;
             entry.status.bytes = 0;
             (Self::new(key), key as u64)
         })
     }
 
     /// Starts a receive of elements of the type `element`.
-    ///
-    /// # Safety
-    /// Nothing else uses the landing until the receive has finished, or messages have been revoked.
     #[inline(always)]
-    pub unsafe fn receive(
+    pub fn receive(
         actor: &Actor,
         query: &Query,
-        landing: Landing<'_>,
+        landing: Landing,
         element: &'static Element,
         scope: Option<&RequestList>,
     ) -> Self {
-        // SAFETY: only the lifetime changes, and the caller answers for that.
-        let landing = unsafe { std::mem::transmute::<Landing<'_>, Landing<'static>>(landing) };
         actor.with_matcher(
             #[inline(always)]
             |matcher, _| {
                 let (key, entry) = matcher.state.requests.open(Stage::Expecting, query, scope);
                 (entry.element, entry.element_type) = (element.fingerprint(), element);
                 (entry.target, entry.vec) = match landing {
-                    // SAFETY: likewise.
-                    Landing::Slice(target) => (unsafe { target.hold() }, None),
+                    Landing::Slice(target) => (target, None),
                     Landing::Vec(vec) => (Held::default(), Some(vec)),
                 };
                 let pending = Self::new(key);

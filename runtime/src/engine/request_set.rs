@@ -51,7 +51,7 @@ impl<'scope, B> RequestSet<'scope, B> {
     /// If the request is another image's than the first.
     #[track_caller]
     pub fn insert(&mut self, request: Request<'scope, B>) -> usize {
-        assert!(*self.actor.get_or_insert(request.actor) == request.actor, "requests of several images");
+        assert!(*self.actor.get_or_insert(request.actor()) == request.actor(), "requests of several images");
         request.watch(self.finished.watcher(self.requests.vacant_key()));
         self.requests.insert(request)
     }
@@ -89,7 +89,7 @@ impl<'scope, B> RequestSet<'scope, B> {
             self.requests.iter().take(1).try_for_each(|(_, first)| first.describe_as_first(f))
         });
         let index = actor.wait(&what, || self.next_finished(actor).map_or(Poll::Pending, Poll::Ready));
-        Some((index, self.requests.remove(index).wait()))
+        Some((index, self.requests.remove(index).0.wait()))
     }
 
     fn next_finished(&self, actor: &Actor) -> Option<usize> {

@@ -1,12 +1,10 @@
 //! The scope that keeps buffers borrowed while non-blocking calls use them.
-#![allow(unsafe_code)]
 
 use super::actor::Actor;
 use super::closing::{close_block, withdraw};
 use super::mailbox::RequestList;
-use super::parked::Task;
 use super::pending::Pending;
-use super::turns::Receipt;
+use super::turns::{Receipt, Task};
 use crate::base::call::Call;
 use crate::base::sync::Mutex;
 use std::collections::VecDeque;
@@ -17,18 +15,34 @@ use std::marker::PhantomData;
 /// `'scope` is the life of the scope, and `'env` that of the buffers which it borrows. Threads that
 /// run inside a scope may start calls in it.
 pub struct Scope<'scope, 'env: 'scope> {
-    started: Started<'env>,
+    pub(super) outstanding: Outstanding<'env>,
     invariant: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
 }
 
-struct Started<'a> {
+/// What a scope will finish, or take back, before it ends.
+pub(super) struct Outstanding<'a> {
     actor: &'a Actor,
     /// Oldest first. A call stands for those before it on its team, and one that has finished may be left out.
     calls: Mutex<VecDeque<(Receipt, Call)>>,
-    messages: RequestList,
+    pub messages: RequestList,
 }
 
-impl Started<'_> {
+impl Outstanding<'_> {
+    /// Starts `task`, which finishes with `receipt`.
+    pub fn park(&self, receipt: &Receipt, call: &Call, task: Task) {
+        let mut calls = self.calls.lock();
+        calls.pop_back_if(|(other, _)| other.queue() == receipt.queue());
+        // Only when the list is full, so that each call costs the same however many are unfinished.
+        if calls.len() == calls.capacity() {
+            calls.retain(|(other, _)| !other.is_finished());
+            let unfinished = calls.len();
+            calls.reserve(unfinished);
+        }
+        calls.push_back((receipt.clone(), *call));
+        drop(calls);
+        self.actor.park(receipt, task);
+    }
+
     fn finish(&self) {
         // An operator may start more calls while we wait.
         while let Some((receipt, call)) = self.first_unfinished() {
@@ -56,18 +70,18 @@ pub(crate) fn in_scope<'env, R>(
     body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R,
 ) -> R {
     actor.check_not_in_handler();
-    let started = Started { actor, calls: Mutex::default(), messages: RequestList::new() };
-    let scope = Scope { started, invariant: PhantomData };
-    let guard = Unwinding(&scope.started);
+    let outstanding = Outstanding { actor, calls: Mutex::default(), messages: RequestList::new() };
+    let scope = Scope { outstanding, invariant: PhantomData };
+    let guard = Unwinding(&scope.outstanding);
     let result = body(&scope);
     let _observation = actor.observe("end of scope", 0);
-    close_block(actor, &result, || scope.started.finish());
+    close_block(actor, &result, || scope.outstanding.finish());
     std::mem::forget(guard);
     result
 }
 
 /// Takes back the buffers of a scope that is left by a panic.
-struct Unwinding<'a>(&'a Started<'a>);
+struct Unwinding<'a>(&'a Outstanding<'a>);
 
 impl Drop for Unwinding<'_> {
     fn drop(&mut self) {
@@ -78,44 +92,14 @@ impl Drop for Unwinding<'_> {
     }
 }
 
-impl<'scope> Scope<'scope, '_> {
+impl Scope<'_, '_> {
     pub(crate) fn actor(&self) -> &Actor {
-        self.started.actor
+        self.outstanding.actor
     }
 
     /// Panics unless this scope is the actor's.
     #[inline]
     pub(crate) fn check_owner(&self, actor: &Actor) {
         assert!(self.actor() == actor, "a scope of one image was given to another");
-    }
-
-    /// The list through which the scope will wait for a send or a receive.
-    #[inline]
-    pub(crate) fn for_message(&self) -> Option<&RequestList> {
-        Some(&self.started.messages)
-    }
-
-    /// Starts `future`, which finishes with `receipt`.
-    ///
-    /// # Safety
-    /// As for [`Task::new`], but for the lifetime, which the scope sees to.
-    pub(crate) unsafe fn start(
-        &'scope self,
-        receipt: &Receipt,
-        call: Call,
-        future: impl Future<Output = ()> + 'scope,
-    ) {
-        let mut calls = self.started.calls.lock();
-        calls.pop_back_if(|(other, _)| other.queue() == receipt.queue());
-        // Only when the list is full, so that each call costs the same however many are unfinished.
-        if calls.len() == calls.capacity() {
-            calls.retain(|(other, _)| !other.is_finished());
-            let unfinished = calls.len();
-            calls.reserve(unfinished);
-        }
-        calls.push_back((receipt.clone(), call));
-        drop(calls);
-        // SAFETY: `calls` makes the scope finish or drop the call before it ends.
-        self.actor().park(receipt, unsafe { Task::new(future) });
     }
 }

@@ -1,16 +1,18 @@
-//! Runs an image's calls on one team one at a time, in the order that they were made.
+//! Runs an image's calls on one team one at a time, in the order that they were made, on any thread.
 //!
 //! # Ordering
 //! A ticket lock. The holder of ticket `n` has the value from when it loads `finished == n` with
 //! `Acquire` until it stores `n + 1` with `Release`. An abandoned call never passes the turn on.
 #![allow(unsafe_code)]
 
+use crate::base::boxed::boxed;
 use crate::base::sync::{AtomicU64, Ordering::*, UnsafeCell};
 use std::cell::Cell;
 use std::future::poll_fn;
 use std::ops::Deref;
+use std::pin::Pin;
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Context, Poll, Waker};
 
 #[repr(align(128))]
 pub(crate) struct Turns<T> {
@@ -43,9 +45,39 @@ impl<T: Send + 'static> Dispenser<T> {
     }
 
     /// A ticket that may outlive the dispenser, and the means to tell when its call has finished.
-    pub fn lasting_ticket(&self) -> (Ticket<Arc<Turns<T>>>, Receipt) {
+    pub(super) fn lasting_ticket(&self) -> (Ticket<Arc<Turns<T>>>, Receipt) {
         let number = self.next_number();
         (Ticket { turns: self.turns.clone(), number }, Receipt { turns: self.turns.clone(), number })
+    }
+
+    /// The next call, as a task that runs `body` in its turn.
+    pub fn task(&self, body: impl AsyncFnOnce(&mut T) + Send + 'static) -> (Task, Receipt) {
+        // SAFETY: it borrows nothing.
+        unsafe { self.borrowing_task(body) }
+    }
+
+    /// # Safety
+    /// The task finishes, or is dropped, before `'a` ends.
+    #[inline(always)]
+    pub unsafe fn borrowing_task<'a>(&self, body: impl AsyncFnOnce(&mut T) + Send + 'a) -> (Task, Receipt) {
+        type Boxed<'a> = Pin<Box<dyn Future<Output = ()> + 'a>>;
+        let (ticket, receipt) = self.lasting_ticket();
+        let call = boxed(|| ticket.run(body));
+        // SAFETY: only the lifetime changes, and the caller answers for that.
+        (Task(unsafe { std::mem::transmute::<Boxed<'a>, Boxed<'static>>(call) }), receipt)
+    }
+}
+
+/// A call that any thread may move along.
+pub(crate) struct Task(Pin<Box<dyn Future<Output = ()>>>);
+
+// SAFETY: it is given only what is `Send`, so each span in it was made there, and all its copies move with
+// it. Only a thread-local could share one with a thread that it has left, and the runtime has none such.
+unsafe impl Send for Task {}
+
+impl Task {
+    pub fn poll(&mut self) -> Poll<()> {
+        self.0.as_mut().poll(&mut Context::from_waker(Waker::noop()))
     }
 }
 

@@ -1,5 +1,4 @@
 //! Active messages: each runs a handler on its target's state.
-#![allow(unsafe_code)]
 
 mod batch;
 mod handlers;
@@ -17,7 +16,7 @@ use crate::base::line::SourceLine;
 use crate::base::span::Source;
 use crate::base::sync::Mutex;
 use crate::engine::collective::{Erased, NO_OPERATOR, Operation, Sum};
-use crate::engine::{Handle, Server, Service, Uncounted, as_handler, close_block};
+use crate::engine::{Handle, Server, Service, Uncounted, as_handler, close_block, shareable};
 use bytemuck::Pod;
 use port::Port;
 use std::marker::PhantomData;
@@ -115,11 +114,12 @@ pub struct Active<'a, S> {
     uncounted: Uncounted,
 }
 
+shareable!([S: Send] Active<'_, S> { port, state } but uncounted);
+
 impl<'a, S: Send> Active<'a, S> {
     /// A handle through which any thread can send and poll for this image. Not collective.
     pub fn handle(&self) -> Handle<Self> {
-        // SAFETY: the rest of an `Active` is `Send` and `Sync`, since its state is `Send`.
-        unsafe { Handle::new(self.port.actor, Self { ..*self }) }
+        Handle::new(self.port.actor, Self { ..*self })
     }
 
     /// Sends `argument` to its handler on the image `to`. Not collective.

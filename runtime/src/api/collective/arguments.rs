@@ -26,6 +26,12 @@ impl<'a> Operation<'a> {
     #[inline(always)]
     pub fn of(team: &Team, call: Call) -> Self {
         team.own.check_between_phases(&call);
+        Self::empty(call)
+    }
+
+    /// A call without buffers that has been checked.
+    #[inline(always)]
+    pub fn empty(call: Call) -> Self {
         Self { call, source: Source::EMPTY, target: Target::EMPTY, offset: 0, inexact: false }
     }
 

@@ -6,6 +6,7 @@ mod blocking;
 mod destination;
 mod nonblocking;
 mod phase;
+mod plan;
 mod total;
 mod uneven;
 

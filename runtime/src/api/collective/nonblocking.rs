@@ -1,7 +1,6 @@
 //! The non-blocking forms of the collectives: the same futures, parked.
-#![allow(unsafe_code)]
 
-use super::arguments::Buffers::{Apart, InPlace};
+use super::plan::Plan;
 use super::total::Subtotal;
 use crate::api::team::Nonblocking;
 #[cfg(doc)]
@@ -10,8 +9,9 @@ use crate::base::call::{Call, Kind};
 use crate::base::span::Combine;
 use crate::engine::collective::{Erased, NO_OPERATOR, Operation, Operator, Sum, Term};
 use crate::engine::membership::Member;
-use crate::engine::{Awaited, Loaned, Request};
-use bytemuck::Pod;
+use crate::engine::{Keeper, Request, Started};
+use bytemuck::{Pod, bytes_of, cast_slice_mut, pod_read_unaligned};
+use smallvec::SmallVec;
 
 /// Each row gives a method's name, its kind, the source that it takes if not in place, and its root.
 macro_rules! moves {
@@ -19,9 +19,8 @@ macro_rules! moves {
         #[doc = concat!("Starts [`Team::", stringify!($name), "`]. Collective.")]
         #[track_caller]
         pub fn $name<T: Pod>(self, $($source: &'scope [T],)? destination: &'scope mut [T] $(, $root: usize)?) -> Request<'scope, &'scope mut [T]> {
-            let (operation, loaned) = self.prepare(Kind::$kind, None$(.or(Some($source)))?, destination, 0 $(+ $root)?);
-            // SAFETY: the operation is the last use of the destination.
-            unsafe { Request::with_buffer(self.scope.actor(), self.park(operation, NO_OPERATOR), loaned) }
+            let plan = Plan::new(self.on, Kind::$kind, (None$(.or(Some($source)))?, destination), 0 $(+ $root)?, |operation| operation);
+            self.park(plan, destination, || NO_OPERATOR)
         }
     )*};
 }
@@ -39,10 +38,12 @@ macro_rules! reductions {
             $(, $root: usize)?
             $(, $identity: T)?
         ) -> Request<'scope, &'scope mut [T]> {
-            let (operation, loaned) = self.prepare(Kind::$kind, None$(.or(Some($source)))?, destination, 0 $(+ $root)?);
-            let awaited = self.park(operation.by(&operator), Some(Erased::with_identity(operator, None$(.or(Some($identity)))?)));
-            // SAFETY: the operation is the last use of the destination.
-            unsafe { Request::with_buffer(self.scope.actor(), awaited, loaned) }
+            let plan = Plan::new(self.on, Kind::$kind, (None$(.or(Some($source)))?, destination), 0 $(+ $root)?, |operation| operation.by(&operator));
+            // As bytes, because `T` need not be `Send`.
+            $(let $identity = SmallVec::<[u8; 16]>::from_slice(bytes_of(&$identity));)?
+            self.park(plan, destination, move || {
+                Some(Erased::<T, _>::with_identity(operator, None$(.or(Some(pod_read_unaligned(&$identity))))?))
+            })
         }
     )*};
 }
@@ -51,7 +52,9 @@ impl<'scope> Nonblocking<'_, 'scope, '_> {
     /// Starts [`Team::barrier`]. Collective.
     #[track_caller]
     pub fn barrier(self) -> Request<'scope, ()> {
-        Request::bare(self.scope.actor(), self.park(Operation::bare(self.on, Kind::Barrier), NO_OPERATOR))
+        let call = Operation::bare(self.on, Kind::Barrier).call;
+        let run = async move |member: &mut Member| Operation::empty(call).run(member, None).await;
+        Request::bare(self.scope, |keeper| self.in_turn(keeper, &call, 0, run))
     }
 
     moves! {
@@ -80,46 +83,34 @@ impl<'scope> Nonblocking<'_, 'scope, '_> {
         exclusive_scan_in_place, ExclusiveScan, , , identity;
     }
 
-    /// The operation, and the destination to hand back once that has finished with it.
-    #[track_caller]
-    fn prepare<T: Pod>(
+    #[inline(always)]
+    fn park<T: Pod, C: Combine>(
         self,
-        kind: Kind,
-        source: Option<&'scope [T]>,
+        plan: Plan<'scope>,
         destination: &'scope mut [T],
-        root: usize,
-    ) -> (Operation<'scope>, Loaned) {
-        let (loaned, destination) = Loaned::of(destination);
-        let buffers = match source {
-            Some(source) => Apart(source, destination),
-            None => InPlace(destination),
-        };
-        (Operation::new(self.on, kind, buffers, root), loaned)
-    }
-
-    fn park(self, operation: Operation<'scope>, operator: Option<impl Combine + 'scope>) -> Awaited {
-        let run = async move |member: &mut Member| {
-            operation.run(member, operator.as_ref().map(|operator| operator as _)).await
-        };
-        // SAFETY: the spans move into the future. The operator is `Send`, and so is plain data.
-        unsafe { self.in_turn(operation.call, operation.bytes(), run) }
+        operator: impl FnOnce() -> Option<C> + Send + 'scope,
+    ) -> Request<'scope, &'scope mut [T]> {
+        Request::start(self.scope, destination, |keeper, destination| {
+            let (call, bytes) = (plan.call, plan.bytes());
+            let destination = cast_slice_mut(destination);
+            self.in_turn(keeper, &call, bytes, async move |member: &mut Member| {
+                let operator = operator();
+                plan.operation(destination).run(member, operator.as_ref().map(|operator| operator as _)).await
+            })
+        })
     }
 
     /// Starts `body` as the team's next call, which has so many `bytes`.
-    ///
-    /// # Safety
-    /// All that it holds is `Send`, apart from spans whose every copy is inside it.
-    pub(super) unsafe fn in_turn(
+    #[inline(always)]
+    pub(super) fn in_turn<'call>(
         self,
-        call: Call,
+        keeper: Keeper<'call, '_>,
+        call: &Call,
         bytes: usize,
-        body: impl AsyncFnOnce(&mut Member) + 'scope,
-    ) -> Awaited {
-        let _observation = self.on.actor.observe_call(&call, || bytes);
-        let (ticket, receipt) = self.on.own.member.lasting_ticket();
-        // SAFETY: promised by the caller, and a member is `Send`.
-        unsafe { self.scope.start(&receipt, call, ticket.run(body)) };
-        Awaited::Call(Box::new((receipt, call)))
+        body: impl AsyncFnOnce(&mut Member) + Send + 'call,
+    ) -> Started<'call> {
+        let _observation = self.on.actor.observe_call(call, || bytes);
+        keeper.park(&self.on.own.member, call, body)
     }
 
     /// Starts [`Team::exact_total`], having added this member's `values`. Collective.
@@ -129,16 +120,15 @@ impl<'scope> Nonblocking<'_, 'scope, '_> {
         values: impl IntoIterator<Item = T>,
         total: &'scope mut T::Float,
     ) -> Request<'scope, &'scope mut T::Float> {
-        let (mut subtotal, (loaned, total)) =
-            (Subtotal::of(self.on, values), Loaned::of(std::slice::from_mut(total)));
+        let mut subtotal = Subtotal::of(self.on, values);
         let call = subtotal.call;
-        let run = async move |member: &mut Member| {
-            Operation::unchecked(call, &mut subtotal.row)
-                .run(member, Some(&Erased::<i64, _>::new(Sum)))
-                .await;
-            total[0] = subtotal.rounded();
-        };
-        // SAFETY: it holds only numbers and the total, whose last use it is.
-        unsafe { Request::with_value(self.scope.actor(), self.in_turn(call, 0, run), loaned) }
+        Request::start(self.scope, std::slice::from_mut(total), |keeper, total| {
+            self.in_turn(keeper, &call, 0, async move |member: &mut Member| {
+                Operation::unchecked(call, &mut subtotal.row)
+                    .run(member, Some(&Erased::<i64, _>::new(Sum)))
+                    .await;
+                total[0] = subtotal.rounded();
+            })
+        })
     }
 }

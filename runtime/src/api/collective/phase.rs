@@ -1,11 +1,10 @@
 //! The split-phase barrier, which compares names.
-#![allow(unsafe_code)]
 
 use crate::api::team::{PhaseState, Team};
 use crate::base::call::{Call, Kind};
 use crate::base::line::SourceLine;
 use crate::engine::collective::{Erased, Operation};
-use crate::engine::{Actor, Receipt, Task};
+use crate::engine::{Actor, Receipt};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
@@ -68,16 +67,14 @@ impl<'team> Phase<'team> {
     pub(super) fn notify(team: &'team Team, id: BarrierId) -> Self {
         let _observation = team.actor.observe("notify", 0);
         let call = Operation::bare(team, Kind::NamedBarrier).call;
-        let (ticket, receipt) = team.own.member.lasting_ticket();
         let state = Arc::clone(&team.own.phase);
         state.open.store(true, Relaxed);
-        let phase = ticket.run(async move |member| {
+        let (phase, receipt) = team.own.member.task(async move |member| {
             let mut tally = [tally_of(id)];
             Operation::unchecked(call, &mut tally).run(member, Some(&Erased::new(merge))).await;
             state.tally.store(tally[0], Relaxed);
         });
-        // SAFETY: the future borrows nothing, and its only spans view its own tally.
-        team.actor.park(&receipt, unsafe { Task::new(phase) });
+        team.actor.park(&receipt, phase);
         Self { actor: &team.actor, state: &team.own.phase, receipt: Some(receipt), call }
     }
 

@@ -1,5 +1,4 @@
 //! Collectives whose pieces differ in length.
-#![allow(unsafe_code)]
 
 use super::arguments::checked_call;
 use super::destination::{Destination, Pieces};
@@ -8,15 +7,15 @@ use crate::base::call::{Call, Kind};
 use crate::base::span::{Source, Target, total_len};
 use crate::engine::collective::{List, Pattern, Sink, UnevenMove, framed};
 use crate::engine::membership::{Member, View};
-use crate::engine::{Actor, Loaned, Request};
-use bytemuck::Pod;
+use crate::engine::{Actor, Request};
+use bytemuck::{Pod, cast_slice};
 use std::marker::PhantomData;
 
-/// A call with its arguments checked and its types erased.
-struct Uneven<'a> {
+/// A call with its arguments checked and its types erased. Its pieces are spans, or slices, which are `Send`.
+struct Uneven<Piece> {
     call: Call,
     pattern: Pattern,
-    pieces: List<Source<'a>>,
+    pieces: List<Piece>,
 }
 
 struct Typed<'a, T, D: ?Sized>(&'a mut D, PhantomData<fn(T)>);
@@ -28,25 +27,23 @@ impl<T: Pod, D: Destination<T> + ?Sized> Sink for Typed<'_, T, D> {
     }
 }
 
-impl<'a> Uneven<'a> {
+impl<Piece> Uneven<Piece> {
     /// Ends the job if the arguments do not fit the team.
     #[track_caller]
     #[inline(always)]
-    fn new<T: Pod, P: AsRef<[T]> + ?Sized + 'a>(
+    fn new<'a, T: Pod, P: AsRef<[T]> + ?Sized + 'a>(
         team: &Team,
         kind: Kind,
         pieces: impl IntoIterator<Item = &'a P>,
         root: usize,
+        erase: impl Fn(&'a [T]) -> Piece,
     ) -> Self {
         const { assert!(size_of::<T>() != 0, "elements without bytes cannot be counted") };
         let (call, pattern) = (checked_call::<T>(team, kind, 0, root), Pattern::of(kind, root));
         let mut uneven = Self { call, pattern, pieces: List::new() };
         if pattern.sends(team.rank()) {
             let size = team.size();
-            pieces
-                .into_iter()
-                .take(size + 1)
-                .for_each(|piece| uneven.pieces.push(Source::of(piece.as_ref())));
+            pieces.into_iter().take(size + 1).for_each(|piece| uneven.pieces.push(erase(piece.as_ref())));
             if pattern.split_source && uneven.pieces.len() != size {
                 let given = if uneven.pieces.len() > size {
                     "more".to_owned()
@@ -58,7 +55,9 @@ impl<'a> Uneven<'a> {
         }
         uneven
     }
+}
 
+impl Uneven<Source<'_>> {
     #[inline(always)]
     fn moving<'b>(&'b self, view: &'b View) -> UnevenMove<'b> {
         UnevenMove { call: &self.call, view, pattern: self.pattern, pieces: &self.pieces }
@@ -122,19 +121,22 @@ impl<'a> Uneven<'a> {
             false => actor.block_on(&self.call, || self.run(member, sink)),
         }
     }
+}
 
+impl<'a> Uneven<&'a [u8]> {
     fn start<T: Pod, D: Destination<T> + Send>(
         self,
         on: Nonblocking<'_, 'a, '_>,
         destination: &'a mut D,
     ) -> Request<'a, &'a mut D> {
-        let (call, (loaned, destination)) = (self.call, Loaned::of(std::slice::from_mut(destination)));
-        let bytes = total_len(&self.pieces);
-        let run = async move |member: &mut Member| {
-            _ = self.run(member, &mut Typed(&mut destination[0], PhantomData)).await
-        };
-        // SAFETY: the spans move into the future, and it is the last use of the destination, which is `Send`.
-        unsafe { Request::with_value(on.scope.actor(), on.in_turn(call, bytes, run), loaned) }
+        let Self { call, pattern, pieces } = self;
+        let bytes = pieces.iter().map(|piece| piece.len()).sum();
+        Request::start(on.scope, std::slice::from_mut(destination), |keeper, destination| {
+            on.in_turn(keeper, &call, bytes, async move |member: &mut Member| {
+                let uneven = Uneven { call, pattern, pieces: pieces.into_iter().map(Source::of).collect() };
+                uneven.run(member, &mut Typed(&mut destination[0], PhantomData)).await;
+            })
+        })
     }
 }
 
@@ -165,7 +167,7 @@ macro_rules! uneven {
                 destination: &mut (impl Destination<T> + ?Sized),
                 $($root: usize)?
             ) -> usize {
-                Uneven::new::<T, _>(self, Kind::$kind, $([$piece])? $($pieces)?, 0 $(+ $root)?).block(self, destination)
+                Uneven::new::<T, _>(self, Kind::$kind, $([$piece])? $($pieces)?, 0 $(+ $root)?, Source::of).block(self, destination)
             }
         )*}
 
@@ -179,7 +181,7 @@ macro_rules! uneven {
                 destination: &'scope mut D,
                 $($root: usize)?
             ) -> Request<'scope, &'scope mut D> {
-                Uneven::new::<T, _>(self.on, Kind::$kind, $([$piece])? $($pieces)?, 0 $(+ $root)?).start(self, destination)
+                Uneven::new::<T, _>(self.on, Kind::$kind, $([$piece])? $($pieces)?, 0 $(+ $root)?, cast_slice).start(self, destination)
             }
         )*}
     };

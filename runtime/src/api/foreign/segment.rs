@@ -3,11 +3,11 @@
 
 use super::delegate::Delegate;
 use crate::api::image::Image;
-use crate::api::memory::{At, Integer, Owner, Reach, Window};
+use crate::api::memory::{Announced, At, Atomic, Integer, Reach, Window};
 use crate::base::call::{Call, Kind, Site};
-use crate::base::span::{Source, Target};
-use crate::engine::{Actor, BLOCKING};
+use crate::engine::{Actor, Keeper, Unconfined};
 use crate::transport::node::{Allocation, Piece, Update};
+use std::slice::from_raw_parts_mut;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
 use std::sync::atomic::fence;
@@ -16,17 +16,8 @@ use std::sync::atomic::fence;
 ///
 /// It stays exposed until the job ends. Any thread may use it, under the rules of its [`Delegate`].
 pub struct Segment {
-    window: Window<'static, u8>,
-    /// The pieces of this node, at hand because a foreign call cannot hoist the search out of a loop.
-    /// Empty while calls are profiled.
-    near: Box<[Piece]>,
-    first_rank: usize,
+    window: Unconfined<Window<'static, u8>>,
 }
-
-// SAFETY: only the marker that makes Rust's threads take a handle keeps a window from being `Send`.
-unsafe impl Send for Segment {}
-// SAFETY: likewise.
-unsafe impl Sync for Segment {}
 
 /// What an atomic operation does to a word.
 #[derive(Clone, Copy, Debug)]
@@ -54,31 +45,15 @@ impl Segment {
     /// The bytes stay mapped until the job has ended and every image has dropped its segment, and are
     /// writable where they are written. Accesses that race, here or in the other language, are atomics of one width.
     pub unsafe fn expose(image: &Image, start: *mut u8, len: usize) -> Self {
-        let team = image.world();
-        let (actor, (_, id, lens)) = (&team.actor, team.announce(Call::bare(Kind::Allocate), len));
-        let images = actor.runtime.images();
-        let plan = || Allocation::new(&lens, images, images).map(Arc::new);
-        let allocation = actor.runtime.exposed.arrays.lock().entry(id).or_insert_with(plan).clone();
+        let (team, images) = (image.world(), image.actor.runtime.images());
+        let Announced { id, allocation, .. } =
+            team.announce(Call::bare(Kind::Allocate), len, |lens| Allocation::new(lens, images, images));
         let allocation = allocation.expect("a segment needs no room");
         // SAFETY: passed on to the caller.
-        allocation.pieces[actor.image].get_or_init(|| Arc::new(unsafe { Piece::mixed(start, len) }));
+        allocation.pieces[team.actor.image].get_or_init(|| Arc::new(unsafe { Piece::mixed(start, len) }));
         team.barrier();
-        let first_rank = actor.runtime.rank_of(0);
-        let near =
-            allocation.pieces.iter().zip(&lens[first_rank..]).filter(|_| actor.runtime.observer.is_none());
-        // SAFETY: each owner has promised the same.
-        let near = near
-            .map(|(piece, &len)| unsafe { Piece::mixed(piece.get().expect("all have met").start(), len) })
-            .collect();
         // It outlives any measurement of the distance between cores, so its puts never stream.
-        Self { window: Window::new(team.duplicate(), id, allocation, false), near, first_rank }
-    }
-
-    /// A piece of this node, and its owner's index here.
-    #[inline(always)]
-    fn near(&self, rank: usize) -> Option<(&Piece, usize)> {
-        let image = rank.wrapping_sub(self.first_rank);
-        Some((self.near.get(image)?, image))
+        Self { window: Unconfined::new(Window::new(team.duplicate(), id, allocation, false)) }
     }
 
     #[inline(always)]
@@ -88,28 +63,23 @@ impl Segment {
 
     /// Where the bytes of `rank` start, if it is in this node. Not collective.
     pub fn start_of(&self, rank: usize) -> Option<*mut u8> {
-        match self.window.owner(&Site::of("start_of"), rank, Some(0)) {
-            Owner::Local(piece, _) => Some(piece.start()),
-            Owner::Remote(_) => None,
+        let near = self.window.near(rank, Some(0));
+        if near.is_none() {
+            self.window.remote(&Site::of("start_of"), rank, Some(0));
         }
+        near.map(|(piece, _)| piece.start())
     }
 
     /// As [`Window::put`]. Not collective.
     #[inline(always)]
     pub fn put(&self, data: &[u8], rank: usize, offset: usize) {
-        if let Some((piece, image)) = self.near(rank)
-            && piece.write(offset, Source::of(data), false).is_some()
-        {
-            return self.actor().waiters().bells.ring(&[image]);
-        }
-        self.put_at(data, rank, At::Offset(offset), 1);
+        self.window.write("put", data, rank, Reach::of(offset), None);
     }
 
     /// The same, to a place whose strided indices each start `item` bytes. Not collective.
     #[inline(never)]
     pub fn put_at(&self, data: &[u8], rank: usize, at: At<'_>, item: usize) {
-        let _observation = self.actor().observe("put", data.len());
-        self.window.write(&Site::of("put"), data, rank, reach(at, item, data.len()), None);
+        self.window.write("put", data, rank, reach(at, item, data.len()), None);
     }
 
     /// As [`Window::get`]. If it is left to a delegate for `later`, it ends by that one's next quiet.
@@ -120,14 +90,8 @@ impl Segment {
     /// Nothing else uses `buffer` until the get has finished.
     #[inline(always)]
     pub unsafe fn get(&self, buffer: &mut [u8], rank: usize, offset: usize, later: Option<&Delegate>) {
-        if let Some((piece, _)) = self.near(rank)
-            && piece.read(offset, Target::of_mut(buffer)).is_some()
-        {
-            // C programs poll a flag with a get, and count on later gets to follow it.
-            return fence(Acquire);
-        }
         // SAFETY: passed on to the caller.
-        unsafe { self.get_at(buffer, rank, At::Offset(offset), 1, later) }
+        unsafe { self.read(buffer, rank, Reach::of(offset), later) }
     }
 
     /// The same, from a place as in [`Self::put_at`]. Not collective.
@@ -143,13 +107,33 @@ impl Segment {
         item: usize,
         later: Option<&Delegate>,
     ) {
-        let (_observation, reach) =
-            (self.actor().observe("get", buffer.len()), reach(at, item, buffer.len()));
         // SAFETY: passed on to the caller.
-        if let Some(pending) = unsafe { self.window.read(buffer, rank, reach, BLOCKING) } {
-            Delegate::settle(self.actor(), pending, later);
+        unsafe { self.read(buffer, rank, reach(at, item, buffer.len()), later) }
+    }
+
+    /// # Safety
+    /// As for [`Self::get`].
+    #[inline(always)]
+    unsafe fn read(&self, buffer: &mut [u8], rank: usize, at: Reach<'_>, later: Option<&Delegate>) {
+        let _observation = self.actor().observe("get", buffer.len());
+        if !self.window.read_near(buffer, rank, at) {
+            // SAFETY: passed on to the caller.
+            unsafe { self.read_remote(buffer, rank, &{ at }, later) };
         }
+        // C programs poll a flag with a get, and count on later gets to follow it.
         fence(Acquire);
+    }
+
+    /// # Safety
+    /// As for [`Self::get`].
+    #[inline(never)]
+    unsafe fn read_remote(&self, buffer: &mut [u8], rank: usize, &at: &Reach<'_>, later: Option<&Delegate>) {
+        let (actor, what) = (self.actor(), Site::of("get"));
+        // SAFETY: the caller keeps the buffer until the get has been settled.
+        let get = unsafe {
+            Keeper::leave(actor, |keeper| self.window.read_remote(keeper, &what, buffer, rank, at))
+        };
+        get.into_iter().for_each(|get| Delegate::settle(actor, get, later));
     }
 
     /// Changes the word at `offset`, which must be aligned, and writes what it held to `old`. Not collective.
@@ -176,48 +160,34 @@ impl Segment {
             Change::Or(value) => (Update::Or, [value; 2]),
             Change::Xor(value) => (Update::Xor, [value; 2]),
         };
-        let words = operands.map(T::to_word);
-        if let Some((piece, image)) = self.near(rank)
-            && let Some(held) = piece.update(offset, size_of::<T>(), update, T::ARITHMETIC, words)
-        {
-            if !old.is_null() {
-                // SAFETY: the caller answers for it.
-                unsafe { old.write_unaligned(T::from_word(held)) };
-            }
-            if update != Update::Load {
-                self.actor().waiters().bells.ring(&[image]);
-            }
-            return;
+        let (operands, _observation) =
+            (operands.map(T::to_word), self.actor().observe("atomic", size_of::<T>()));
+        // SAFETY: the caller answers for it.
+        let old = (!old.is_null()).then(|| unsafe { from_raw_parts_mut(old.cast::<u8>(), size_of::<T>()) });
+        let word = self.window.word::<T>(rank, offset);
+        match (word.apply_near(update, operands), old) {
+            (Some(held), Some(old)) => old.copy_from_slice(bytemuck::bytes_of(&held)),
+            (Some(_), None) => {}
+            // SAFETY: passed on to the caller.
+            (None, old) => unsafe { self.update_remote(&{ word }, update, &{ operands }, old, later) },
         }
-        // SAFETY: passed on to the caller.
-        unsafe { self.update_anywhere(rank, offset, update, operands, old, later) }
     }
 
     /// # Safety
     /// As for [`Self::update`].
     #[inline(never)]
-    unsafe fn update_anywhere<T: Integer>(
+    unsafe fn update_remote<T: Integer>(
         &self,
-        rank: usize,
-        offset: usize,
+        word: &Atomic<'_, T>,
         update: Update,
-        operands: [T; 2],
-        old: *mut T,
+        &operands: &[u64; 2],
+        old: Option<&mut [u8]>,
         later: Option<&Delegate>,
     ) {
-        let (_observation, word) =
-            (self.actor().observe("atomic", size_of::<T>()), self.window.word::<T>(rank, offset));
-        // SAFETY: passed on to the caller.
-        let pending = unsafe {
-            word.start(
-                update,
-                operands,
-                (!old.is_null()).then(|| Target::from_raw(old.cast(), size_of::<T>())),
-            )
-        };
-        if let Some(pending) = pending {
-            Delegate::settle(self.actor(), pending, later);
-        }
+        let (actor, what) = (self.actor(), Site::of("atomic"));
+        // SAFETY: the caller keeps `old` until the fetch has been settled.
+        let fetch = unsafe { Keeper::leave(actor, |keeper| word.send(keeper, &what, update, operands, old)) };
+        fetch.into_iter().for_each(|fetch| Delegate::settle(actor, fetch, later));
     }
 }
 

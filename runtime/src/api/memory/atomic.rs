@@ -1,12 +1,11 @@
 //! Atomic operations on one element of a symmetric array, and waiting for one to change.
-#![allow(unsafe_code)]
 
-use super::window::{Owner, Window};
+use super::window::Window;
 use crate::base::call::Site;
-use crate::base::span::{Source, Target};
-use crate::engine::{Actor, BLOCKING, Pending, Query, send_access};
+use crate::base::span::Source;
+use crate::engine::{Actor, Keeper, Query, Started, send_access};
 use crate::transport::network::{Remote, ReplyTo, UpdateHead};
-use crate::transport::node::{Arithmetic, Update};
+use crate::transport::node::{Arithmetic, Piece, Update};
 use bytemuck::Pod;
 use std::marker::PhantomData;
 use std::sync::atomic::Ordering::Relaxed;
@@ -94,9 +93,19 @@ impl<E: Pod> Window<'_, E> {
     #[track_caller]
     #[inline(always)]
     pub(crate) fn word<T>(&self, rank: usize, index: usize) -> Atomic<'_, T> {
-        let owner = self.owner(&Site::of("atomic"), rank, index.checked_add(size_of::<T>() / size_of::<E>()));
+        let count = size_of::<T>() / size_of::<E>();
+        let owner = match self.near(rank, index.checked_add(count)) {
+            Some((piece, image)) => Owner::Local(piece, image),
+            None => Owner::Remote(self.remote_word(rank, index, count)),
+        };
         let (actor, offset) = (&self.messenger.actor, index * size_of::<E>());
         Atomic { actor, array: self.id, rank, owner, offset, window: PhantomData }
+    }
+
+    #[track_caller]
+    #[inline(never)]
+    fn remote_word(&self, rank: usize, index: usize, count: usize) -> Remote {
+        self.remote(&Site::of("atomic"), rank, index.checked_add(count))
     }
 }
 
@@ -115,7 +124,7 @@ impl<T: Number> Window<'_, T> {
     #[inline]
     pub fn own_reader(&self) -> impl Fn(usize) -> T + Copy {
         self.check_open();
-        let (narrow, wide) = self.own.0.words();
+        let (narrow, wide) = self.own.words();
         move |index| {
             T::from_word(if size_of::<T>() == 4 {
                 narrow[index].load(Relaxed).into()
@@ -162,6 +171,14 @@ pub struct Atomic<'a, T> {
     window: PhantomData<&'a Window<'a, T>>,
 }
 
+/// Where a piece is.
+#[derive(Clone, Copy)]
+enum Owner<'a> {
+    /// With its owner's index in the node.
+    Local(&'a Piece, usize),
+    Remote(Remote),
+}
+
 /// Each row gives an operation's two names, its update, and what it does.
 macro_rules! updates {
     ($($name:ident, $fetching:ident, $update:ident, $does:literal;)*) => {$(
@@ -197,7 +214,7 @@ impl<T: Number> Atomic<'_, T> {
     /// A look at an element of this image's, which is no call of the user's.
     #[inline(always)]
     fn own_value(&self) -> T {
-        self.apply_unobserved(Update::Load, [0; 2], true)
+        self.apply_near(Update::Load, [0; 2]).expect("an image's own piece is in its node")
     }
 
     /// The result means nothing unless it `fetches`.
@@ -205,93 +222,57 @@ impl<T: Number> Atomic<'_, T> {
     #[inline(always)]
     fn apply(&self, update: Update, operands: [u64; 2], fetches: bool) -> T {
         let _observation = self.actor.observe("atomic", size_of::<T>());
-        self.apply_unobserved(update, operands, fetches)
-    }
-
-    #[track_caller]
-    #[inline(always)]
-    fn apply_unobserved(&self, update: Update, operands: [u64; 2], fetches: bool) -> T {
-        T::from_word(match self.owner {
-            Owner::Remote(to) => self.apply_remote(to, update, operands, fetches),
-            Owner::Local(piece, image) => {
-                let old = piece
-                    .update(self.offset, size_of::<T>(), update, T::ARITHMETIC, operands)
-                    .expect("the index has been checked");
-                if update != Update::Load {
-                    self.actor.waiters().bells.ring(&[image]);
-                }
-                old
-            }
-        })
-    }
-
-    #[track_caller]
-    fn apply_remote(&self, to: Remote, update: Update, operands: [u64; 2], fetches: bool) -> u64 {
-        let mut old = [T::zeroed()];
-        // SAFETY: the request finishes before `old` is read.
-        let pending = unsafe { self.send(to, update, operands, fetches.then(|| Target::of_mut(&mut old))) };
-        if let Some(pending) = pending {
-            pending.finish(self.actor, 0);
+        match self.apply_near(update, operands) {
+            Some(old) => old,
+            // A copy, so that only this branch needs it in memory.
+            None => Self { ..*self }.apply_remote(update, operands, fetches),
         }
-        old[0].to_word()
     }
 
-    /// Starts an update whose result goes to `old`. `None` if it has finished already.
-    ///
-    /// # Safety
-    /// Nothing else uses `old` until it has finished.
-    #[track_caller]
+    /// An update inside the node, and what the element held. `None` for one that [`Self::send`] must make.
     #[inline(always)]
-    pub(crate) unsafe fn start(
-        &self,
-        update: Update,
-        operands: [T; 2],
-        old: Option<Target<'_>>,
-    ) -> Option<Pending> {
-        let operands = operands.map(T::to_word);
-        let _observation = self.actor.observe("atomic", size_of::<T>());
-        if let Owner::Remote(to) = self.owner {
-            // SAFETY: passed on to the caller.
-            return unsafe { self.send(to, update, operands, old) };
+    pub(crate) fn apply_near(&self, update: Update, operands: [u64; 2]) -> Option<T> {
+        let Owner::Local(piece, image) = self.owner else { return None };
+        let old = piece.update(self.offset, size_of::<T>(), update, T::ARITHMETIC, operands);
+        let old = old.expect("the index has been checked");
+        if update != Update::Load {
+            self.actor.waiters().bells.ring(&[image]);
         }
-        let held = [self.apply(update, operands, true)];
-        // SAFETY: the caller's buffer is as long as an element.
-        old.inspect(|old| unsafe {
-            old.slice(0..size_of::<T>()).start().cast::<[T; 1]>().write_unaligned(held)
-        });
-        None
+        Some(T::from_word(old))
     }
 
-    /// # Safety
-    /// As for [`Self::start`].
     #[track_caller]
-    unsafe fn send(
+    fn apply_remote(&self, update: Update, operands: [u64; 2], fetches: bool) -> T {
+        let (what, mut old) = (Site::of("atomic"), T::zeroed());
+        let landing = fetches.then_some(bytemuck::bytes_of_mut(&mut old));
+        Keeper::block(self.actor, 0, |keeper| self.send(keeper, &what, update, operands, landing));
+        old
+    }
+
+    /// Starts an update on another node, whose result goes to the bytes of `old`.
+    #[inline(always)]
+    pub(crate) fn send<'call>(
         &self,
-        to: Remote,
+        keeper: Keeper<'call, '_>,
+        what: &Site,
         update: Update,
         [operand, expected]: [u64; 2],
-        old: Option<Target<'_>>,
-    ) -> Option<Pending> {
-        let (what, actor, width) = (Site::of("atomic"), self.actor, size_of::<T>() as u16);
+        old: Option<&'call mut [u8]>,
+    ) -> Started<'call> {
+        let Owner::Remote(to) = self.owner else { unreachable!("the element is in this node") };
+        let (actor, width) = (self.actor, size_of::<T>() as u16);
         let (array, offset, arithmetic) = (self.array, self.offset as u64, T::ARITHMETIC);
         let head = UpdateHead { array, offset, operand, to: to.rank as u32, update, arithmetic, width };
         let Some(old) = old else {
-            send_access(actor, &what, to, (&head, &[]), None, 0);
-            return None;
+            send_access(actor, what, to, (&head, &[]), None, 0);
+            return keeper.finished();
         };
-        // SAFETY: passed on to the caller.
-        let (pending, request) =
-            unsafe { Pending::fetch(actor, &Query::untagged(&"atomic on", self.rank), old, BLOCKING) };
-        let reply_to = [ReplyTo { rank: actor.rank() as u64, request, offset: 0 }];
-        send_access(
-            actor,
-            &what,
-            to,
-            (&head, &[Source::of(&reply_to), Source::of(&[expected])]),
-            None,
-            size_of::<T>(),
-        );
-        Some(pending)
+        let (started, request) =
+            keeper.fetch(&Query { site: what.1, ..Query::untagged(&"atomic on", self.rank) }, old);
+        let (reply_to, expected) = ([ReplyTo { rank: actor.rank() as u64, request, offset: 0 }], [expected]);
+        let payload = [Source::of(&reply_to), Source::of(&expected)];
+        send_access(actor, what, to, (&head, &payload), None, size_of::<T>());
+        started
     }
 }
 

@@ -1,18 +1,17 @@
 //! Symmetric arrays: memory that other images read and write while its owner does something else.
 //!
 //! This file has their collective side: allocating, changing phase, and freeing.
-#![allow(unsafe_code)]
 
 mod atomic;
+mod reach;
 mod room;
 mod transfer;
 mod window;
 
 pub use atomic::{Atomic, Compare, Integer, Number};
+pub use reach::At;
+pub(super) use reach::Reach;
 pub use room::available_memory;
-pub use transfer::At;
-pub(super) use transfer::Reach;
-pub(super) use window::Owner;
 pub use window::Window;
 
 use super::image::Image;
@@ -24,7 +23,7 @@ use crate::base::sync::Ordering::Relaxed;
 use crate::base::wait::unwinding_cause;
 use crate::engine::collective::{Min, NO_OPERATOR, Operation, even_share};
 use crate::engine::{close_block, quiet, start_quiet};
-use crate::transport::node::{Allocation, Piece, measure_is_far};
+use crate::transport::node::{Allocation, OwnPiece, measure_is_far};
 use bytemuck::Pod;
 use std::ops::Deref;
 use std::sync::Arc;
@@ -61,8 +60,17 @@ pub struct Shared<T: Pod> {
     team: Team,
     /// The call that made it, with its number in the team as the count.
     birth: Call,
-    /// How often this member has gone into a local phase, or out of one.
-    crossings: u64,
+    piece: OwnPiece<T>,
+}
+
+/// An array whose pieces have yet to be made.
+pub(crate) struct Announced {
+    /// Its number in the team.
+    number: usize,
+    pub id: u64,
+    lens: Vec<usize>,
+    /// `None` if this node has no room for it.
+    pub allocation: Option<Arc<Allocation>>,
 }
 
 /// Symmetric arrays.
@@ -103,38 +111,33 @@ impl Team {
         if !alignment.is_power_of_two() {
             self.actor.misuse(&call, format_args!("the alignment {alignment} is not a power of two"));
         }
-        let (number, id, lens) = team.announce(call, len);
-
-        // The first member of a node decides for it, before any has touched memory.
-        let plan = || team.plan(&lens, size_of::<T>()).map(Arc::new);
-        let allocation = runtime.exposed.arrays.lock().entry(id).or_insert_with(plan).clone();
+        let Announced { number, id, lens, allocation } =
+            team.announce(call, len, |lens| team.plan(lens, size_of::<T>()));
         let total = lens.iter().fold(0usize, |total, &len| total.saturating_add(len));
         if runtime.nodes() > 1 && total.saturating_mul(size_of::<T>()) >= CHECKED_BYTES {
             // Nor may another node of the host have touched any, which would count twice.
             Operation::of(&team, call).block(&team, NO_OPERATOR.as_ref());
         }
-        let allocation = allocation.filter(|allocation| {
-            if allocation.starts.len() != self.size() + 1
-                || allocation.starts[self.rank() + 1] - allocation.starts[self.rank()] != len
-                || !allocation.phases.admit()
-            {
-                self.actor.waiters().fail(forged_agreement(&call));
-            }
-            let piece = len
-                .checked_mul(size_of::<T>())
-                .and_then(|bytes| Piece::new(bytes, size_of::<T>(), alignment.max(align_of::<T>())));
-            piece.is_some_and(|piece| allocation.pieces[self.actor.image].set(Arc::new(piece)).is_ok())
+        let allocation = allocation.and_then(|allocation| {
+            let agrees = allocation.starts.len() == self.size() + 1
+                && allocation.starts[self.rank() + 1] - allocation.starts[self.rank()] == len;
+            let Some(tenant) = agrees.then(|| allocation.phases.admit()).flatten() else {
+                self.actor.waiters().fail(forged_agreement(&call))
+            };
+            let (own, piece) = OwnPiece::new(tenant, len, alignment)?;
+            allocation.pieces[self.actor.image].set(Arc::new(piece)).ok()?;
+            Some((allocation, own))
         });
         let mut first_failed = [if allocation.is_some() { usize::MAX } else { self.rank() }];
         team.reduce_all_in_place(&mut first_failed, Min);
         match allocation.filter(|_| first_failed == [usize::MAX]) {
-            Some(allocation) => {
+            Some((allocation, piece)) => {
                 let birth = Call { count: number, ..Call::bare(Kind::Free) };
                 Ok(Shared {
                     window: Window::new(self.duplicate(), id, allocation, team.is_far(&call)),
                     team,
                     birth,
-                    crossings: 0,
+                    piece,
                 })
             }
             None => {
@@ -144,15 +147,23 @@ impl Team {
         }
     }
 
-    /// Starts making an array. Returns its number in the team, its id, and every member's `len`.
+    /// Starts making an array. The first member of a node has `plan` decide for it, given every
+    /// member's `len`, before any has touched memory.
     #[track_caller]
-    pub(crate) fn announce(&self, call: Call, len: usize) -> (usize, u64, Vec<usize>) {
+    pub(crate) fn announce(
+        &self,
+        call: Call,
+        len: usize,
+        plan: impl FnOnce(&[usize]) -> Option<Allocation>,
+    ) -> Announced {
         let number = self.own.arrays_made.replace(self.own.arrays_made.get() + 1);
         self.actor.runtime.exposed.is_used.store(true, Relaxed);
         Operation::of(self, call).block(self, NO_OPERATOR.as_ref());
         let mut lens = vec![0; self.size()];
         self.gather_all(&[len], &mut lens);
-        (number, mix(mix(0, self.roster.id), number as u64), lens)
+        let (id, arrays) = (mix(mix(0, self.roster.id), number as u64), &self.actor.runtime.exposed.arrays);
+        let allocation = arrays.lock().entry(id).or_insert_with(|| plan(&lens).map(Arc::new)).clone();
+        Announced { number, id, lens, allocation }
     }
 
     /// Whether this node's members share no cache. Collective, and part of `call`.
@@ -194,17 +205,13 @@ impl<T: Pod> Shared<T> {
         let call = Call { count: self.birth.count, ..Call::bare(Kind::Local) };
         self.window.check_open();
         // If we unwind from here on, others may still hold their slices, so the window stays shut.
-        self.window.is_shut = true;
+        self.window.set_shut(true);
         let actor = self.team.actor.clone();
         let tripwire = actor.waiters().tripwire();
         self.cross(call);
-        let (start, len) = self.window.own_piece();
-        self.window.allocation.phases.start_loan();
-        // SAFETY: the piece holds `len` aligned elements. Every member in this node has shut its only
-        // window until we cross again, and other nodes' accesses are refused until the loan ends.
-        let result = body(unsafe { std::slice::from_raw_parts_mut(start, len) });
-        self.window.allocation.phases.end_loan();
-        self.window.is_shut = !close_block(&actor, &result, || self.cross(call));
+        let result = self.piece.lend(body);
+        let has_crossed = close_block(&actor, &result, || self.cross(call));
+        self.window.set_shut(!has_crossed);
         tripwire.disarm();
         result
     }
@@ -222,13 +229,10 @@ impl<T: Pod> Shared<T> {
 
     /// Goes into a local phase or out of it, with all other members.
     fn cross(&mut self, call: Call) {
-        let (actor, phases) = (&self.team.actor, &self.window.allocation.phases);
+        let (actor, team) = (&self.team.actor, &self.team);
         let _observation = actor.observe_call(&call, || 0);
         quiet(actor, &call);
-        phases.cross();
-        self.crossings += 1;
-        Operation::of(&self.team, call).block(&self.team, NO_OPERATOR.as_ref());
-        if !phases.have_all_crossed(self.crossings) {
+        if !self.piece.cross(|| Operation::of(team, call).block(team, NO_OPERATOR.as_ref())) {
             actor.waiters().fail(forged_agreement(&call));
         }
     }

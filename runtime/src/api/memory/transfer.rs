@@ -1,132 +1,17 @@
 //! Put, get and fill: direct copies inside a node, and records for the target's poller between nodes.
-#![allow(unsafe_code)]
 
-use super::window::{Owner, Window};
+use super::reach::{At, Reach};
+use super::window::Window;
 use crate::api::team::Nonblocking;
 use crate::base::call::Site;
 use crate::base::span::{Source, Target};
-use crate::engine::{
-    Awaited, BLOCKING, Loaned, Pending, Query, Request, RequestList, Scope, post_signal, send_access,
-    signal_for,
-};
+use crate::engine::{Keeper, Query, Request, Scope, Started, post_signal, send_access, signal_for};
 use crate::transport::network::{ACCESS_BYTES, CopyHead, Remote, ReplyTo, SignalHead};
 use crate::transport::node::SemaphoreId;
 use bytemuck::Pod;
 use std::ops::Range;
 
 const CHECKED: &str = "the caller has checked the range";
-
-/// Which elements of a piece a put or a get reaches: one for each element of its buffer.
-///
-/// A `usize` converts to an offset, and a slice of `usize` to indices.
-#[derive(Clone, Copy, Debug)]
-pub enum At<'a> {
-    /// Consecutive elements, from this index.
-    Offset(usize),
-    /// Every `stride`-th element, from the index `start`.
-    Strided {
-        /// The first index.
-        start: usize,
-        /// How far each index is from the one before.
-        stride: usize,
-    },
-    /// These elements, in this order.
-    Indices(&'a [usize]),
-}
-
-impl From<usize> for At<'_> {
-    fn from(offset: usize) -> Self {
-        Self::Offset(offset)
-    }
-}
-
-impl<'a, I: AsRef<[usize]> + ?Sized> From<&'a I> for At<'a> {
-    fn from(indices: &'a I) -> Self {
-        Self::Indices(indices.as_ref())
-    }
-}
-
-/// An [`At`] in which each strided index starts an item of `item_len` consecutive elements.
-#[derive(Clone, Copy)]
-pub(crate) struct Reach<'a> {
-    pub at: At<'a>,
-    pub item_len: usize,
-}
-
-impl<'a> Reach<'a> {
-    #[inline(always)]
-    pub fn of(at: impl Into<At<'a>>) -> Self {
-        Self { at: at.into(), item_len: 1 }
-    }
-
-    #[inline(always)]
-    fn index(self, nth: usize) -> usize {
-        match self.at {
-            At::Offset(start) => start + nth,
-            At::Strided { start, stride } => start + nth * stride,
-            At::Indices(indices) => indices[nth],
-        }
-    }
-
-    /// One past the highest of `count` indices, unless that overflows.
-    #[inline(always)]
-    fn end(self, count: usize) -> Option<usize> {
-        match self.at {
-            At::Offset(start) => start.checked_add(count),
-            _ if count == 0 => Some(0),
-            At::Strided { start, stride } => {
-                start.checked_add(stride.checked_mul(count / self.item_len - 1)?)?.checked_add(self.item_len)
-            }
-            At::Indices(indices) => indices.iter().max()?.checked_add(1),
-        }
-    }
-
-    /// Calls `copy` with each run: its offset in the piece, and its bytes in the buffer.
-    #[inline(always)]
-    fn for_each_run(self, count: usize, size: usize, mut copy: impl FnMut(usize, Range<usize>)) {
-        let item = size * self.item_len;
-        match self.at {
-            At::Offset(start) => copy(start * size, 0..count * size),
-            _ => (0..count / self.item_len)
-                .for_each(|nth| copy(self.index(nth) * size, nth * item..(nth + 1) * item)),
-        }
-    }
-
-    /// Calls `send` with each record's head, its indices, and its bytes in the buffer.
-    fn for_each_record(
-        self,
-        count: usize,
-        size: usize,
-        blank: CopyHead,
-        mut send: impl FnMut(CopyHead, &'a [usize], Range<usize>),
-    ) {
-        let (item, item_count) = (size * self.item_len, count / self.item_len);
-        let per_record = ACCESS_BYTES / (item + size_of::<usize>());
-        if matches!(self.at, At::Offset(_)) || per_record == 0 {
-            return self.for_each_run(count, size, |offset, run| {
-                for first in run.clone().step_by(ACCESS_BYTES) {
-                    let bytes = first..run.end.min(first + ACCESS_BYTES);
-                    let start = (offset + first - run.start) as u64;
-                    send(CopyHead { start, item: bytes.len() as u32, count: 1, ..blank }, &[], bytes);
-                }
-            });
-        }
-        for first in (0..item_count).step_by(per_record) {
-            let items = first..item_count.min(first + per_record);
-            let head = CopyHead { item: item as u32, count: items.len() as u32, ..blank };
-            let bytes = items.start * item..items.end * item;
-            match self.at {
-                At::Strided { stride, .. } => {
-                    let (start, stride) =
-                        ((self.index(first) * size) as u64, stride.wrapping_mul(size) as u64);
-                    send(CopyHead { start, stride, ..head }, &[], bytes);
-                }
-                At::Indices(indices) => send(CopyHead { is_indexed: 1, ..head }, &indices[items], bytes),
-                At::Offset(_) => unreachable!("sent as runs"),
-            }
-        }
-    }
-}
 
 impl<'a, T: Pod> Window<'a, T> {
     /// Writes `data` into the piece of `rank`, and returns once `data` may be overwritten. Not collective.
@@ -135,7 +20,7 @@ impl<'a, T: Pod> Window<'a, T> {
     #[track_caller]
     #[inline]
     pub fn put<'i>(&self, data: &[T], rank: usize, at: impl Into<At<'i>>) {
-        self.write(&Site::of("put"), data, rank, Reach::of(at), None);
+        self.write("put", data, rank, Reach::of(at), None);
     }
 
     /// As [`Self::put`], and then adds `count` to a semaphore of `rank`. Not collective.
@@ -160,17 +45,18 @@ impl<'a, T: Pod> Window<'a, T> {
                 format_args!("the semaphore is image {}'s, not rank {rank}'s", semaphore.owner),
             );
         }
-        self.write(&what, data, rank, Reach::of(at), Some(signal));
+        self.write(what.0, data, rank, Reach::of(at), Some(signal));
     }
 
     /// Sets the elements `range` of the piece of `rank` to `value`, as a put does. Not collective.
     #[track_caller]
     pub fn fill(&self, value: T, rank: usize, range: Range<usize>) {
-        let what = Site::of("fill");
-        self.owner(&what, rank, Some(range.end));
+        if self.near(rank, Some(range.end)).is_none() {
+            self.remote(&Site::of("fill"), rank, Some(range.end));
+        }
         let run = vec![value; range.len().min(ACCESS_BYTES / size_of::<T>().max(1)).max(1)];
         for start in range.clone().step_by(run.len()) {
-            self.write(&what, &run[..run.len().min(range.end - start)], rank, Reach::of(start), None);
+            self.write("fill", &run[..run.len().min(range.end - start)], rank, Reach::of(start), None);
         }
     }
 
@@ -179,9 +65,9 @@ impl<'a, T: Pod> Window<'a, T> {
     #[inline]
     pub fn get<'i>(&self, buffer: &mut [T], rank: usize, at: impl Into<At<'i>>) {
         let _observation = self.messenger.actor.observe("get", size_of_val(buffer));
-        // SAFETY: the get finishes before the borrow ends.
-        if let Some(pending) = unsafe { self.read(buffer, rank, Reach::of(at), BLOCKING) } {
-            pending.finish(&self.messenger.actor, 0);
+        let at = Reach::of(at);
+        if !self.read_near(buffer, rank, at) {
+            self.get_remote(buffer, rank, &{ at });
         }
     }
 
@@ -194,104 +80,120 @@ impl<'a, T: Pod> Window<'a, T> {
         Nonblocking { on: self, scope }
     }
 
+    /// As [`Self::remote`], for a buffer of `count` elements.
     #[inline(always)]
-    fn checked_owner(&self, what: &Site, rank: usize, at: Reach<'_>, count: usize) -> Owner<'_> {
+    fn checked_remote(&self, what: &Site, rank: usize, at: Reach<'_>, count: usize) -> Remote {
         if let At::Indices(indices) = at.at
             && indices.len() != count
         {
             let problem = format_args!("there are {} indices for {count} elements", indices.len());
             self.messenger.actor.misuse(what, problem);
         }
-        self.owner(what, rank, at.end(count))
+        self.remote(what, rank, at.end(count))
     }
 
+    /// Any kind of put, which is called `name`.
+    #[track_caller]
     #[inline(always)]
     pub(crate) fn write(
         &self,
-        what: &Site,
+        name: &'static str,
         data: &[T],
         rank: usize,
         at: Reach<'_>,
         signal: Option<SignalHead>,
     ) {
         let (actor, bytes) = (&self.messenger.actor, Source::of(data));
-        let (mut landed, _observation) = ((0, 0), actor.observe_site(what, bytes.len()));
-        match self.checked_owner(what, rank, at, data.len()) {
-            Owner::Remote(to) if !bytes.is_empty() => return self.write_remote(what, data, to, at, signal),
-            Owner::Remote(_) => {}
-            Owner::Local(piece, image) => {
-                let streams = self.is_far && image != actor.image;
-                at.for_each_run(data.len(), size_of::<T>(), |offset, run| {
-                    landed = (piece.start().addr() + offset, run.len());
-                    piece.write(offset, bytes.slice(run), streams).expect(CHECKED);
-                });
-                actor.waiters().bells.ring(&[image]);
-            }
+        let _observation = actor.observe(name, bytes.len());
+        let Some((piece, image)) = self.near(rank, at.end(data.len())) else {
+            std::hint::cold_path();
+            // Copies, so that only this branch needs them in memory.
+            return self.write_remote(name, data, rank, &{ at }, &{ signal });
+        };
+        let (mut landed, streams) = ((0, 0), self.is_far & (image != actor.image));
+        at.for_each_run(
+            data.len(),
+            size_of::<T>(),
+            #[inline(always)]
+            |offset, run| {
+                landed = (piece.start().addr() + offset, run.len());
+                piece.write(offset, bytes.slice(run), streams).expect(CHECKED);
+            },
+        );
+        actor.waiters().bells.ring(&[image]);
+        if let Some(signal) = signal {
+            post_signal(actor, &Site::of(name), signal, landed);
         }
-        signal.into_iter().for_each(|signal| post_signal(actor, what, signal, landed));
     }
 
+    #[track_caller]
     #[inline(never)]
-    fn write_remote(&self, what: &Site, data: &[T], to: Remote, at: Reach<'_>, signal: Option<SignalHead>) {
-        let bytes = Source::of(data);
+    fn write_remote(
+        &self,
+        name: &'static str,
+        data: &[T],
+        rank: usize,
+        &at: &Reach<'_>,
+        &signal: &Option<SignalHead>,
+    ) {
+        let (what, actor, bytes) = (Site::of(name), &self.messenger.actor, Source::of(data));
+        let to = self.checked_remote(&what, rank, at, data.len());
+        if bytes.is_empty() {
+            return signal.into_iter().for_each(|signal| post_signal(actor, &what, signal, (0, 0)));
+        }
         at.for_each_record(data.len(), size_of::<T>(), self.blank_head(to), |head, indices, run| {
             let signal = signal.filter(|_| run.end == bytes.len());
-            send_access(
-                &self.messenger.actor,
-                what,
-                to,
-                (&head, &[Source::of(indices), bytes.slice(run)]),
-                signal,
-                0,
-            );
+            send_access(actor, &what, to, (&head, &[Source::of(indices), bytes.slice(run)]), signal, 0);
         });
     }
 
-    /// `None` if the get has finished already.
-    ///
-    /// # Safety
-    /// Nothing else uses `buffer` until the get has finished.
-    #[track_caller]
+    /// A get inside the node. Returns false, having done nothing, for one that [`Self::read_remote`] must make.
     #[inline(always)]
-    pub(crate) unsafe fn read(
-        &self,
-        buffer: &mut [T],
-        rank: usize,
-        at: Reach<'_>,
-        scope: Option<&RequestList>,
-    ) -> Option<Pending> {
-        let (what, actor, count, bytes) =
-            (Site::of("get"), &self.messenger.actor, buffer.len(), Target::of_mut(buffer));
-        let _observation = actor.observe_site(&what, bytes.len());
-        let from = match self.checked_owner(&what, rank, at, count) {
-            Owner::Remote(from) => Some(from).filter(|_| !bytes.is_empty())?,
-            Owner::Local(piece, _) => {
-                at.for_each_run(count, size_of::<T>(), |offset, run| {
-                    piece.read(offset, bytes.slice(run)).expect(CHECKED)
-                });
-                return None;
-            }
+    pub(crate) fn read_near(&self, buffer: &mut [T], rank: usize, at: Reach<'_>) -> bool {
+        let (count, bytes) = (buffer.len(), Target::of_mut(buffer));
+        let Some((piece, _)) = self.near(rank, at.end(count)) else {
+            std::hint::cold_path();
+            return false;
         };
-        // SAFETY: passed on to the caller.
-        let (pending, request) =
-            unsafe { Pending::fetch(actor, &Query::untagged(&"get from", rank), bytes, scope) };
-        at.for_each_record(
+        at.for_each_run(
             count,
             size_of::<T>(),
-            CopyHead { is_get: 1, ..self.blank_head(from) },
-            |head, indices, run| {
-                let reply_to = [ReplyTo { rank: actor.rank() as u64, request, offset: run.start as u64 }];
-                send_access(
-                    actor,
-                    &what,
-                    from,
-                    (&head, &[Source::of(&reply_to), Source::of(indices)]),
-                    None,
-                    run.len(),
-                );
-            },
+            #[inline(always)]
+            |offset, run| piece.read(offset, bytes.slice(run)).expect(CHECKED),
         );
-        Some(pending)
+        true
+    }
+
+    #[track_caller]
+    #[inline(never)]
+    fn get_remote(&self, buffer: &mut [T], rank: usize, &at: &Reach<'_>) {
+        let what = Site::of("get");
+        Keeper::block(&self.messenger.actor, 0, |keeper| self.read_remote(keeper, &what, buffer, rank, at));
+    }
+
+    #[inline(always)]
+    pub(crate) fn read_remote<'call>(
+        &self,
+        keeper: Keeper<'call, '_>,
+        what: &Site,
+        buffer: &'call mut [T],
+        rank: usize,
+        at: Reach<'_>,
+    ) -> Started<'call> {
+        let (actor, count) = (&self.messenger.actor, buffer.len());
+        let from = self.checked_remote(what, rank, at, count);
+        if size_of_val(buffer) == 0 {
+            return keeper.finished();
+        }
+        let (started, request) =
+            keeper.fetch(&Query { site: what.1, ..Query::untagged(&"get from", rank) }, buffer);
+        let blank = CopyHead { is_get: 1, ..self.blank_head(from) };
+        at.for_each_record(count, size_of::<T>(), blank, |head, indices, run| {
+            let reply_to = [ReplyTo { rank: actor.rank() as u64, request, offset: run.start as u64 }];
+            let payload = [Source::of(&reply_to), Source::of(indices)];
+            send_access(actor, what, from, (&head, &payload), None, run.len());
+        });
+        started
     }
 
     fn blank_head(&self, to: Remote) -> CopyHead {
@@ -338,19 +240,15 @@ impl<'scope, T: Pod> Nonblocking<'_, 'scope, '_, Window<'_, T>> {
         rank: usize,
         at: impl Into<At<'i>>,
     ) -> Request<'scope, &'scope mut [T]> {
-        let (loaned, buffer) = Loaned::of(buffer);
-        // SAFETY: the scope finishes the get before the borrow ends, and that is the reborrow's last use.
-        unsafe {
-            let pending = self.on.read(buffer, rank, Reach::of(at), self.scope.for_message());
-            Request::with_buffer(
-                self.scope.actor(),
-                pending.map_or(Awaited::Nothing, Awaited::Message),
-                loaned,
-            )
-        }
+        let (what, at) = (Site::of("get"), Reach::of(at));
+        let _observation = self.scope.actor().observe_site(&what, size_of_val(buffer));
+        Request::start(self.scope, buffer, |keeper, buffer| match self.on.read_near(buffer, rank, at) {
+            true => keeper.finished(),
+            false => self.on.read_remote(keeper, &what, buffer, rank, at),
+        })
     }
 
     fn finished(self) -> Request<'scope, ()> {
-        Request::bare(self.scope.actor(), Awaited::Nothing)
+        Request::bare(self.scope, |keeper| keeper.finished())
     }
 }

@@ -1,11 +1,10 @@
 //! An image's view of all the pieces of a symmetric array: their lengths, and where they are.
-#![allow(unsafe_code)]
 
 use crate::api::team::Messenger;
 use crate::base::call::Site;
-use crate::engine::{Address, Handle};
+use crate::engine::{Address, Handle, shareable};
 use crate::transport::network::Remote;
-use crate::transport::node::{Allocation, Piece};
+use crate::transport::node::{Allocation, NearPieces, Piece};
 use bytemuck::Pod;
 use std::marker::PhantomData;
 use std::ops::Range;
@@ -20,38 +19,52 @@ pub struct Window<'a, T> {
     pub(crate) messenger: Messenger,
     pub(super) id: u64,
     pub(super) allocation: Arc<Allocation>,
-    /// This member's piece and its length, at hand because loops read it an element at a time.
-    pub(super) own: (Arc<Piece>, usize),
-    /// Whether pieces may be lent out as slices.
-    pub(super) is_shut: bool,
+    /// This member's piece, at hand because loops read it an element at a time.
+    pub(super) own: Piece,
+    /// Empty while the window is shut, so that an access which finds its piece need not ask.
+    near: NearPieces,
+    /// Changes places with `near` as the window is shut or opened.
+    aside: NearPieces,
     /// Whether the node's images shared no cache when the array was made.
     pub(super) is_far: bool,
     array: PhantomData<&'a fn(T) -> T>,
 }
 
-/// Where a piece is.
-pub(crate) enum Owner<'a> {
-    /// With its owner's index in the node.
-    Local(&'a Piece, usize),
-    Remote(Remote),
-}
+shareable!([T] Window<'_, T> { id, allocation, own, near, aside, is_far, array } but messenger);
 
 impl<T: Pod> Window<'_, T> {
+    /// Every member must have made its piece.
     pub(crate) fn new(messenger: Messenger, id: u64, allocation: Arc<Allocation>, is_far: bool) -> Self {
-        let piece =
-            allocation.pieces[messenger.actor.image].get().expect("this member has made its piece").clone();
-        let own = (piece, allocation.starts[messenger.rank() + 1] - allocation.starts[messenger.rank()]);
-        Self { messenger, id, allocation, own, is_shut: false, is_far, array: PhantomData }
+        let image = |rank| match messenger.actor.runtime.address_of(messenger.roster.world_rank(rank)) {
+            Address::Local(image) => Some(image),
+            Address::Remote(_) => None,
+        };
+        let near = allocation
+            .near
+            .get_or_init(|| NearPieces::new(&allocation, (0..messenger.size()).map(image)))
+            .clone();
+        let own = Piece::clone(
+            allocation.pieces[messenger.actor.image].get().expect("this member has made its piece"),
+        );
+        Self {
+            messenger,
+            id,
+            allocation,
+            own,
+            near,
+            aside: NearPieces::default(),
+            is_far,
+            array: PhantomData,
+        }
     }
 
     /// A handle through which any thread can access the array for this image. Not collective.
     pub fn handle(&self) -> Handle<Window<'_, T>> {
         let twin = Window {
-            is_shut: self.is_shut,
+            near: self.near.clone(),
             ..Window::new(self.messenger.duplicate(), self.id, self.allocation.clone(), self.is_far)
         };
-        // SAFETY: the rest of a window is `Send` and `Sync`.
-        unsafe { Handle::new(&self.messenger.actor, twin) }
+        Handle::new(&self.messenger.actor, twin)
     }
 
     /// How many elements all the pieces hold together. Not collective.
@@ -84,21 +97,43 @@ impl<T: Pod> Window<'_, T> {
         self.allocation.starts[rank]..self.allocation.starts[rank + 1]
     }
 
+    /// While a window is shut, pieces may be lent out as slices.
+    pub(super) fn set_shut(&mut self, is_shut: bool) {
+        if self.near.is_empty() != is_shut {
+            std::mem::swap(&mut self.near, &mut self.aside);
+        }
+    }
+
     /// A window is found shut only after a panic in a local phase, which has failed the job.
     #[inline(always)]
     pub(super) fn check_open(&self) {
-        if self.is_shut {
+        if self.near.is_empty() {
             self.messenger.actor.waiters().poison.unwind();
         }
     }
 
-    /// Finds a piece. Ends the job unless it has `end` elements; `None` stands for too many to count.
+    /// A piece of this node that has `end` elements, and its owner's index here.
+    ///
+    /// An `end` of `None` stands for too many to count. What this does not find is for [`Self::remote`].
     #[inline(always)]
-    pub(crate) fn owner(&self, what: &Site, rank: usize, end: Option<usize>) -> Owner<'_> {
-        self.check_open();
-        if rank == self.messenger.rank() && end.is_some_and(|end| end <= self.own.1) {
-            return Owner::Local(&self.own.0, self.messenger.actor.image);
+    pub(crate) fn near(&self, rank: usize, end: Option<usize>) -> Option<(&Piece, usize)> {
+        let (Some((piece, image)), Some(end)) = (self.near.get(rank), end) else {
+            std::hint::cold_path();
+            return None;
+        };
+        let starts = &self.allocation.starts;
+        let len = piece.len().checked_div(size_of::<T>()).unwrap_or_else(|| starts[rank + 1] - starts[rank]);
+        if end > len {
+            std::hint::cold_path();
+            return None;
         }
+        Some((piece, image))
+    }
+
+    /// The owner of a piece that is not [near](Self::near). Ends the job unless it has `end` elements.
+    #[inline(always)]
+    pub(crate) fn remote(&self, what: &Site, rank: usize, end: Option<usize>) -> Remote {
+        self.check_open();
         let (actor, len) = (&self.messenger.actor, self.piece_range(what, rank).len());
         if end.is_none_or(|end| end > len) {
             let last = end.map_or(usize::MAX, |end| end - 1);
@@ -108,17 +143,8 @@ impl<T: Pod> Window<'_, T> {
             );
         }
         match actor.runtime.address_of(self.messenger.roster.world_rank(rank)) {
-            Address::Local(image) => Owner::Local(self.piece(image), image),
-            Address::Remote(remote) => Owner::Remote(remote),
+            Address::Local(_) => unreachable!("every member has made its piece"),
+            Address::Remote(remote) => remote,
         }
-    }
-
-    #[inline(always)]
-    fn piece(&self, image: usize) -> &Piece {
-        self.allocation.pieces[image].get().expect("every member has made its piece")
-    }
-
-    pub(super) fn own_piece(&self) -> (*mut T, usize) {
-        (self.own.0.start().cast(), self.own.1)
     }
 }

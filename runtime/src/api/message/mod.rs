@@ -1,5 +1,4 @@
 //! Tagged messages, in their blocking forms.
-#![allow(unsafe_code)]
 
 mod nonblocking;
 
@@ -7,10 +6,7 @@ use super::team::Messenger;
 use crate::base::element::Element;
 use crate::base::envelope::{Content, Envelope};
 use crate::base::line::SourceLine;
-use crate::base::span::{Source, Target};
-use crate::engine::{
-    Actor, Address, BLOCKING, Handle, Landing, Pending, Query, ReceiveError, RequestList, Revocable, Status,
-};
+use crate::engine::{Actor, Address, Handle, Keeper, Pending, Query, ReceiveError, Started, Status};
 use bytemuck::Pod;
 use std::task::Poll;
 
@@ -22,40 +18,31 @@ use std::task::Poll;
 impl Messenger {
     /// A handle through which any thread can send and receive for this image. Not collective.
     pub fn handle(&self) -> Handle<Self> {
-        // SAFETY: the rest of a messenger is `Send` and `Sync`.
-        unsafe { Handle::new(&self.actor, self.duplicate()) }
+        Handle::new(&self.actor, self.duplicate())
     }
 
     /// Sends `data`, and returns once it may be overwritten. Not collective.
     ///
     /// A message of up to 60 KiB is buffered while its receiver has room. Any other waits for its receive.
     #[track_caller]
-    pub fn send<T: Pod>(&self, data: &[T], to: usize, tag: u32) {
-        if self.actor.runtime.observer.is_some() {
-            std::hint::cold_path();
-            let _observation = self.actor.observe("send", size_of_val(data));
-            return self.send_unobserved(data, to, tag);
-        }
-        self.send_unobserved(data, to, tag);
-    }
-
-    /// Apart from the observation, which would slow it by 3 ns even when that is off.
-    #[track_caller]
     #[inline(never)]
-    fn send_unobserved<T: Pod>(&self, data: &[T], to: usize, tag: u32) {
-        // SAFETY: the send finishes, or is revoked, before the borrow ends.
-        if let Some(pending) = unsafe { self.start_send(data, to, tag, BLOCKING) } {
-            self.finish_send(&pending);
-        }
+    pub fn send<T: Pod>(&self, data: &[T], to: usize, tag: u32) {
+        let _observation = self.actor.observe("send", size_of_val(data));
+        let query = self.send_query(to, tag);
+        Keeper::complete(
+            &self.actor,
+            #[inline(always)]
+            |keeper| self.start_send(keeper, query, data),
+        );
     }
 
     /// As [`Self::send`]. Inside a node, [`Self::receive_vec`] gets this very `Vec`. Not collective.
     #[track_caller]
     pub fn send_vec<T: Pod + Send>(&self, data: Vec<T>, to: usize, tag: u32) {
-        let _observation = self.actor.observe("send", size_of_val(&data[..]));
-        let query = self.query(&"send to", Some(to), Some(tag));
+        let query = self.send_query(to, tag);
         let (address, envelope) = self.address::<T>(to, tag);
         let Address::Local(image) = address else { return self.send(&data, to, tag) };
+        let _observation = self.actor.observe("send", size_of_val(&data[..]));
         if let Some(pending) = Pending::send_owned(&self.actor, image, &envelope, &query, data) {
             self.finish_send(&pending);
         }
@@ -72,28 +59,27 @@ impl Messenger {
         from: impl Into<Option<usize>>,
         tag: impl Into<Option<u32>>,
     ) -> Result<Status, ReceiveError> {
-        if self.actor.runtime.observer.is_some() {
-            std::hint::cold_path();
-            let observation = self.actor.observe("receive", 0);
-            return self
-                .receive_unobserved(buffer, from.into(), tag.into())
-                .inspect(|status| observation.set_bytes(status.bytes));
-        }
-        self.receive_unobserved(buffer, from.into(), tag.into())
+        self.receive_into(buffer, from.into(), tag.into())
     }
 
+    /// Compiled once for each type of element, however the source and the tag are given.
     #[track_caller]
     #[inline(never)]
-    fn receive_unobserved<T: Pod>(
+    fn receive_into<T: Pod>(
         &self,
         buffer: &mut [T],
         from: Option<usize>,
         tag: Option<u32>,
     ) -> Result<Status, ReceiveError> {
-        let target = Target::of_mut(buffer);
-        // SAFETY: the receive finishes, or is revoked, before the borrow ends.
-        let pending = unsafe { self.start_receive::<T>(Landing::Slice(target), from, tag, BLOCKING) };
-        pending.finish(&self.actor, target.len()).into_result()
+        let (observation, room) = (self.actor.observe("receive", 0), size_of_val(buffer));
+        let query = self.receive_query(from, tag);
+        let outcome = Keeper::block(
+            &self.actor,
+            room,
+            #[inline(always)]
+            |keeper| keeper.receive(&query, buffer),
+        );
+        outcome.into_result().inspect(|status| observation.set_bytes(status.bytes))
     }
 
     /// Receives a message of any length. Not collective.
@@ -107,10 +93,9 @@ impl Messenger {
         tag: impl Into<Option<u32>>,
     ) -> Result<(Status, Vec<T>), ReceiveError> {
         let (mut values, observation) = (Vec::new(), self.actor.observe("receive", 0));
-        // SAFETY: as in `receive`.
-        let pending =
-            unsafe { self.start_receive::<T>(Landing::Vec(&mut values), from.into(), tag.into(), BLOCKING) };
-        let status = pending.finish(&self.actor, 0).into_result()?;
+        let (query, landing) = (self.receive_query(from.into(), tag.into()), &mut values);
+        let status =
+            Keeper::block(&self.actor, 0, |keeper| keeper.receive_vec(&query, landing)).into_result()?;
         observation.set_bytes(status.bytes);
         Ok((status, values))
     }
@@ -132,19 +117,28 @@ impl Messenger {
     ) -> Result<Status, ReceiveError> {
         let from = from.into();
         let _observation = self.actor.observe("send_receive", size_of_val(data));
-        let landing = Landing::Slice(Target::of_mut(buffer));
-        let revocable = Revocable(&self.actor);
-        // SAFETY: both finish, or are revoked, before the borrows end.
-        let (receiving, sending) = unsafe {
-            (
-                self.start_receive::<T>(landing, from, Some(tag), BLOCKING),
-                self.start_send(data, to, tag, BLOCKING),
-            )
-        };
-        let outcome = receiving.finish(&self.actor, size_of_val(data)).into_result();
-        sending.iter().for_each(|pending| self.finish_send(pending));
-        revocable.disarm();
-        outcome
+        let (expected, sent) = (self.receive_query(from, Some(tag)), self.send_query(to, tag));
+        let mut outcome = Default::default();
+        // The receive is the first to start, and the first to be waited for.
+        Keeper::complete(
+            &self.actor,
+            #[inline(always)]
+            |sender| {
+                let mut sending = None;
+                outcome = Keeper::block(
+                    &self.actor,
+                    size_of_val(data),
+                    #[inline(always)]
+                    |receiver| {
+                        let receiving = receiver.receive(&expected, buffer);
+                        sending = Some(self.start_send(sender, sent, data));
+                        receiving
+                    },
+                );
+                sending.expect("both have been started")
+            },
+        );
+        outcome.into_result()
     }
 
     /// Waits for a message that a receive would get, and leaves it for that. Not collective.
@@ -196,37 +190,27 @@ impl Messenger {
         (self.actor.runtime.address_of(self.roster.world_rank(to)), envelope)
     }
 
-    /// # Safety
-    /// As [`Pending::send`].
     #[track_caller]
     #[inline(always)]
-    unsafe fn start_send<T: Pod>(
-        &self,
-        data: &[T],
-        to: usize,
-        tag: u32,
-        scope: Option<&RequestList>,
-    ) -> Option<Pending> {
-        let query = self.query(&"send to", Some(to), Some(tag));
-        let (address, envelope) = self.address::<T>(to, tag);
-        // SAFETY: passed on to the caller.
-        unsafe { Pending::send(&self.actor, address, envelope, query, Source::of(data), scope) }
+    fn send_query(&self, to: usize, tag: u32) -> Query {
+        self.query(&"send to", Some(to), Some(tag))
     }
 
-    /// # Safety
-    /// As [`Pending::receive`].
     #[track_caller]
     #[inline(always)]
-    unsafe fn start_receive<T: Pod>(
+    fn receive_query(&self, from: Option<usize>, tag: Option<u32>) -> Query {
+        self.query(&"receive from", from, tag)
+    }
+
+    #[inline(always)]
+    fn start_send<'call, T: Pod>(
         &self,
-        landing: Landing<'_>,
-        from: Option<usize>,
-        tag: Option<u32>,
-        scope: Option<&RequestList>,
-    ) -> Pending {
-        let query = self.query(&"receive from", from, tag);
-        // SAFETY: passed on to the caller.
-        unsafe { Pending::receive(&self.actor, &query, landing, Element::of::<T>(), scope) }
+        keeper: Keeper<'call, '_>,
+        query: Query,
+        data: &'call [T],
+    ) -> Started<'call> {
+        let (address, envelope) = self.address::<T>(query.peer as usize, query.tag as u32);
+        keeper.send(address, envelope, query, data)
     }
 }
 

@@ -1,9 +1,7 @@
 //! Tagged messages, in their non-blocking forms.
-#![allow(unsafe_code)]
 
 use crate::api::team::{Messenger, Nonblocking};
-use crate::base::span::Target;
-use crate::engine::{Awaited, Landing, Loaned, ReceiveError, Request, Scope, Status};
+use crate::engine::{ReceiveError, Request, Scope, Status};
 use bytemuck::Pod;
 
 /// What a receive hands back: its outcome, and its buffer.
@@ -25,7 +23,13 @@ impl<'scope, On: AsRef<Messenger>> Nonblocking<'_, 'scope, '_, On> {
     #[track_caller]
     #[inline]
     pub fn send<T: Pod>(self, data: &'scope [T], to: usize, tag: u32) -> Request<'scope, ()> {
-        Request::bare(self.scope.actor(), self.start_send(data, to, tag))
+        let (on, _observation) = (self.on.as_ref(), self.scope.actor().observe("send", size_of_val(data)));
+        let query = on.send_query(to, tag);
+        Request::bare(
+            self.scope,
+            #[inline(always)]
+            |keeper| on.start_send(keeper, query, data),
+        )
     }
 
     /// As [`Self::send`], but hands `data` back, to be changed before the scope ends. Not collective.
@@ -36,9 +40,14 @@ impl<'scope, On: AsRef<Messenger>> Nonblocking<'_, 'scope, '_, On> {
         to: usize,
         tag: u32,
     ) -> Request<'scope, &'scope mut [T]> {
-        let (loaned, data) = Loaned::of(data);
-        // SAFETY: the send is the last use of the reborrow.
-        unsafe { Request::with_buffer(self.scope.actor(), self.start_send(data, to, tag), loaned) }
+        let (on, _observation) = (self.on.as_ref(), self.scope.actor().observe("send", size_of_val(data)));
+        let query = on.send_query(to, tag);
+        Request::start(
+            self.scope,
+            data,
+            #[inline(always)]
+            |keeper, data| on.start_send(keeper, query, data),
+        )
     }
 
     /// Starts [`Messenger::receive`]. Not collective.
@@ -50,15 +59,14 @@ impl<'scope, On: AsRef<Messenger>> Nonblocking<'_, 'scope, '_, On> {
         from: impl Into<Option<usize>>,
         tag: impl Into<Option<u32>>,
     ) -> Request<'scope, Received<&'scope mut [T]>> {
-        let (loaned, buffer) = Loaned::of(buffer);
-        let awaited =
-            self.start_receive::<T>(Landing::Slice(Target::of_mut(buffer)), from.into(), tag.into());
-        // SAFETY: the receive is the last use of the reborrow.
-        unsafe {
-            Request::new(self.scope.actor(), awaited, loaned, |buffer, outcome| {
-                (outcome.into_result(), buffer.give_back())
-            })
-        }
+        let _observation = self.scope.actor().observe("receive", size_of_val(buffer));
+        let query = self.on.as_ref().receive_query(from.into(), tag.into());
+        Request::start(
+            self.scope,
+            buffer,
+            #[inline(always)]
+            |keeper, buffer| keeper.receive(&query, buffer),
+        )
     }
 
     /// Starts [`Messenger::receive_vec`], into a `Vec` whose memory it may reuse. Not collective.
@@ -69,14 +77,10 @@ impl<'scope, On: AsRef<Messenger>> Nonblocking<'_, 'scope, '_, On> {
         from: impl Into<Option<usize>>,
         tag: impl Into<Option<u32>>,
     ) -> Request<'scope, Received<&'scope mut Vec<T>>> {
-        let (loaned, values) = Loaned::of(std::slice::from_mut(values));
-        let awaited = self.start_receive::<T>(Landing::Vec(&mut values[0]), from.into(), tag.into());
-        // SAFETY: the receive is the last use of the reborrow.
-        unsafe {
-            Request::new(self.scope.actor(), awaited, loaned, |values, outcome| {
-                (outcome.into_result(), &mut values.give_back()[0])
-            })
-        }
+        let _observation = self.scope.actor().observe("receive", 0);
+        let (query, values) =
+            (self.on.as_ref().receive_query(from.into(), tag.into()), std::slice::from_mut(values));
+        Request::start(self.scope, values, |keeper, values| keeper.receive_vec(&query, &mut values[0]))
     }
 
     /// Starts [`Messenger::send_receive`], and returns the requests of its two halves. Not collective.
@@ -91,30 +95,5 @@ impl<'scope, On: AsRef<Messenger>> Nonblocking<'_, 'scope, '_, On> {
     ) -> (Request<'scope, ()>, Request<'scope, Received<&'scope mut [T]>>) {
         let receiving = self.receive(buffer, from, tag);
         (self.send(data, to, tag), receiving)
-    }
-
-    #[track_caller]
-    #[inline(always)]
-    fn start_send<T: Pod>(self, data: &'scope [T], to: usize, tag: u32) -> Awaited {
-        let _observation = self.scope.actor().observe("send", size_of_val(data));
-        // SAFETY: the scope finishes or revokes the send before the borrow ends.
-        let pending = unsafe { self.on.as_ref().start_send(data, to, tag, self.scope.for_message()) };
-        pending.map_or(Awaited::Nothing, Awaited::Message)
-    }
-
-    #[track_caller]
-    #[inline(always)]
-    fn start_receive<T: Pod>(
-        self,
-        landing: Landing<'scope>,
-        from: Option<usize>,
-        tag: Option<u32>,
-    ) -> Awaited {
-        let room = if let Landing::Slice(target) = landing { target.len() } else { 0 };
-        let _observation = self.scope.actor().observe("receive", room);
-        // SAFETY: the scope finishes or revokes the receive before the borrow ends.
-        Awaited::Message(unsafe {
-            self.on.as_ref().start_receive::<T>(landing, from, tag, self.scope.for_message())
-        })
     }
 }

@@ -2,7 +2,6 @@
 //!
 //! Leaving is a barrier that nobody waits for. So an image that leaves a team which others still use
 //! has made a call that differs from theirs, and is reported like any other.
-#![allow(unsafe_code)]
 
 use super::messenger::Messenger;
 use crate::base::call::Call;
@@ -12,7 +11,7 @@ use crate::base::sync::{
     Ordering::{Acquire, Relaxed},
 };
 use crate::engine::membership::{Grouping, Member, Registry};
-use crate::engine::{Actor, Dispenser, Task};
+use crate::engine::{Actor, Dispenser};
 use rustc_hash::FxHashMap;
 use std::cell::Cell;
 use std::rc::Rc;
@@ -69,15 +68,13 @@ impl Own {
         if actor.waiters().poison.is_set() {
             return;
         }
-        let (ticket, receipt) = self.member.lasting_ticket();
-        let parting = ticket.run(async move |member| {
+        let (parting, receipt) = self.member.task(async move |member| {
             before.await;
             member.begin(&call, false);
             member.view.barrier(&mut member.seat).await;
             after();
         });
-        // SAFETY: the future borrows nothing, and has no spans but empty ones.
-        actor.park(&receipt, unsafe { Task::new(parting) });
+        actor.park(&receipt, parting);
     }
 
     /// Ends the job if a split-phase barrier is open, which no other call may overlap.

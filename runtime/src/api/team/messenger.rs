@@ -3,7 +3,7 @@
 use crate::base::call::Site;
 use crate::engine::collective::even_share;
 use crate::engine::membership::Roster;
-use crate::engine::{Actor, Subscription, Uncounted};
+use crate::engine::{Actor, Subscription, Uncounted, shareable};
 use std::fmt::Display;
 use std::marker::PhantomData;
 use std::ops::Range;
@@ -23,6 +23,8 @@ pub struct Messenger {
     subscription: Arc<Subscription>,
     uncounted: Uncounted,
 }
+
+shareable!([] Messenger { actor, roster, world_rank, context, rank, size, subscription } but uncounted);
 
 impl Messenger {
     pub(super) fn new(actor: Actor, roster: Arc<Roster>, rank: usize) -> Self {

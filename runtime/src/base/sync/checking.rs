@@ -1,13 +1,14 @@
 //! What the loom models share: running one, and memory whose accesses loom checks.
-#![allow(unsafe_code)]
 
-use super::{AtomicBool, Ordering::Relaxed, UnsafeCell};
-use crate::base::span::{Access, Target};
+use super::{AtomicBool, Ordering::Relaxed};
+use crate::base::span::Access;
+use loom::cell::Cell;
 use loom::thread::JoinHandle;
-use std::cell::{Cell, RefCell};
+use std::cell::{RefCell, RefMut};
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::rc::Rc;
+use std::sync::Mutex;
 
 // All of a model's threads and runs share these.
 std::thread_local! {
@@ -36,28 +37,24 @@ pub(crate) fn spawn(body: impl FnOnce() + Send + 'static) -> JoinHandle<()> {
     loom::thread::Builder::new().stack_size(1 << 16).spawn(body).unwrap()
 }
 
-/// Plain memory whose accesses loom checks.
+/// Plain memory whose accesses loom checks. Loom cannot see the lock, which therefore orders nothing.
 #[derive(Default)]
-pub(crate) struct Marker(UnsafeCell<u32>);
-
-// SAFETY: the models exist to show that the accesses are ordered.
-unsafe impl Sync for Marker {}
+pub(crate) struct Marker(Mutex<Cell<u32>>);
 
 impl Marker {
     pub fn set(&self, value: u32) {
-        // SAFETY: loom stops the model at a race.
-        self.0.with_mut(|marker| unsafe { *marker = value });
+        self.0.lock().unwrap().set(value);
     }
 
     pub fn get(&self) -> u32 {
-        // SAFETY: likewise.
-        self.0.with(|marker| unsafe { *marker })
+        self.0.lock().unwrap().get()
     }
 }
 
 /// A user's buffer, which lasts for the whole run. Loom checks each access to it through a span.
 pub(crate) struct Buffer {
-    bytes: Box<[Cell<u8>]>,
+    bytes: RefCell<Vec<u8>>,
+    addresses: Range<usize>,
     /// One for each half, since two threads may copy a half each.
     markers: [Marker; 2],
     /// Loom lets any two `SeqCst` fences order all around them, so it may see no race in a late access.
@@ -66,17 +63,20 @@ pub(crate) struct Buffer {
 
 impl Buffer {
     pub fn new(byte: u8, len: usize) -> Rc<Self> {
-        // SAFETY: a cell has the layout of its value. Filling cells one by one took half of a model's time.
-        let bytes =
-            unsafe { Box::from_raw(Box::into_raw(vec![byte; len].into_boxed_slice()) as *mut [Cell<u8>]) };
-        let buffer = Rc::new(Self { bytes, markers: Default::default(), is_reused: AtomicBool::new(false) });
+        let bytes = vec![byte; len];
+        let addresses = bytes.as_ptr().addr()..bytes.as_ptr().addr() + len;
+        let buffer = Rc::new(Self {
+            bytes: bytes.into(),
+            addresses,
+            markers: Default::default(),
+            is_reused: AtomicBool::new(false),
+        });
         BUFFERS.with_borrow_mut(|buffers| buffers.push(buffer.clone()));
         buffer
     }
 
-    pub fn span(&self) -> Target<'_> {
-        // SAFETY: the bytes are cells, and loom's threads are one real thread.
-        unsafe { Target::from_raw(self.bytes.as_ptr().cast_mut().cast(), self.bytes.len()) }
+    pub fn bytes(&self) -> RefMut<'_, [u8]> {
+        RefMut::map(self.bytes.borrow_mut(), Vec::as_mut_slice)
     }
 
     /// Acts as an owner that has it back and writes to it, so no access may follow.
@@ -85,12 +85,12 @@ impl Buffer {
     pub fn reuse(&self) -> [u8; 2] {
         self.markers.iter().for_each(|marker| marker.set(0));
         self.is_reused.store(true, Relaxed);
-        [0, self.bytes.len() - 1].map(|index| self.bytes[index].get())
+        [0, self.addresses.len() - 1].map(|index| self.bytes.borrow()[index])
     }
 
     fn note(&self, access: Access, part: Range<usize>) {
         assert!(!self.is_reused.load(Relaxed), "a buffer was touched after its owner had it back");
-        let middle = self.bytes.len() / 2;
+        let middle = self.addresses.len() / 2;
         for marker in &self.markers[usize::from(part.start >= middle)..=usize::from(part.end > middle)] {
             if access == Access::Read { _ = marker.get() } else { marker.set(0) }
         }
@@ -101,8 +101,8 @@ impl Buffer {
 /// Checks an access to these bytes, if they are in a [`Buffer`].
 pub(crate) fn note(access: Access, start: *const u8, len: usize) {
     let find = |buffer: &Rc<Buffer>| {
-        let offset = start.addr().wrapping_sub(buffer.bytes.as_ptr().addr());
-        (len > 0 && offset < buffer.bytes.len()).then(|| (buffer.clone(), offset))
+        let offset = start.addr().wrapping_sub(buffer.addresses.start);
+        (len > 0 && offset < buffer.addresses.len()).then(|| (buffer.clone(), offset))
     };
     if let Some((buffer, offset)) = BUFFERS.with_borrow(|buffers| buffers.iter().find_map(find)) {
         buffer.note(access, offset..offset + len);

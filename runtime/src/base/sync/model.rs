@@ -218,7 +218,7 @@ macro_rules! atomics {
 
 atomics! {
     AtomicBool: bool, swap;
-    AtomicU32: u32, fetch_add fetch_and fetch_or fetch_xor;
+    AtomicU32: u32, swap fetch_add fetch_and fetch_or fetch_xor;
     AtomicU64: u64, swap fetch_add fetch_sub fetch_or;
     AtomicUsize: usize, ;
 }

@@ -1,7 +1,6 @@
 //! Feeds a node frames that are nearly right. It must take each or refuse it, and never crash.
 //!
 //! `FUZZ_FRAMES` sets how many, and `FUZZ_SEED` the first one's seed.
-#![allow(unsafe_code)]
 
 use super::channel::Remote;
 use super::frame::*;
@@ -14,7 +13,7 @@ use crate::base::error::ErrorKind;
 use crate::base::span::{Source, Target};
 use crate::base::wait::{Poison, Waiters};
 use crate::engine::collective::{Erased, Sum};
-use crate::engine::{Actor, BLOCKING, Landing, Pending, Query, Runtime};
+use crate::engine::{Actor, Keeper, Query, Runtime};
 use crate::transport::node::{Allocation, Arithmetic, Piece, SemaphoreId, Update};
 use fastrand::Rng;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -108,8 +107,7 @@ fn append_random_record(frame: &mut Frame, rng: &mut Rng, semaphore: SemaphoreId
 fn feed(seed: u64) -> bool {
     let (rng, fabrics) = (&mut Rng::with_seed(seed), Fabric::simulate(2));
     let waiters = Arc::new(Waiters::new(1, false, true, Poison::new(false)));
-    let actor =
-        Actor { runtime: Arc::new(Runtime::new(waiters.clone(), Some(&fabrics[0]), &[1, 1])), image: 0 };
+    let actor = Actor { runtime: Arc::new(Runtime::new(waiters, Some(&fabrics[0]), &[1, 1])), image: 0 };
     let (network, exposed) = (actor.runtime.network(), &actor.runtime.exposed);
     let allocation = Allocation::new(&[8, 8], 1, 1).unwrap();
     allocation.pieces[0].get_or_init(|| Arc::new(Piece::new(64, 8, 8).unwrap()));
@@ -120,20 +118,37 @@ fn feed(seed: u64) -> bool {
     let (mut buffers, mut values, long) = ([[7u64; 2]; 8], Vec::<u64>::new(), vec![0u8; 70_000]);
     let [received, _, fetched, _, spread, _, room, _] = &mut buffers;
     let query = Query { peer: Query::ANY, tag: Query::ANY, ..Query::untagged(&"", 1) };
-    let mut landings = [Landing::Slice(Target::of_mut(received)), Landing::Vec(&mut values)];
-    rng.shuffle(&mut landings);
+    let (vec, long) = (&mut values, &long[..]);
     let envelope = Envelope { content: Content::Eager, origin: 0, source: 0, tag: 0, context: 0, element: 0 };
-    // SAFETY: the buffers are not used again until the wire has been cut, and the runtime dropped.
-    unsafe {
-        landings.into_iter().for_each(|landing| {
-            _ = Pending::receive(&actor, &query, landing, Element::of::<u64>(), BLOCKING)
-        });
-        Pending::fetch(&actor, &query, Target::of_mut(fetched), BLOCKING);
+    let is_taken = Keeper::revoking(&actor, |[first, second, fetcher, sender]| {
+        if rng.bool() {
+            first.receive(&query, received);
+            second.receive_vec(&query, vec);
+        } else {
+            first.receive_vec(&query, vec);
+            second.receive(&query, received);
+        }
+        fetcher.fetch(&query, fetched);
         // Without credit, the send awaits clearance.
         let (to, spent) = (Remote { rank: 1, node: 1 }, if rng.bool() { network.credit } else { 0 });
         network.write(1, |outgoing| network.spend(outgoing, to, Class::Tagged, spent, false));
-        Pending::send(&actor, actor.runtime.address_of(1), envelope, query, Source::of(&long), BLOCKING);
-    }
+        sender.send(actor.runtime.address_of(1), envelope, query, long);
+        deliver((seed, rng), &actor, &fabrics, semaphore, [spread, room])
+    });
+    drop(actor);
+    assert!(buffers.iter().skip(1).step_by(2).all(|guard| *guard == [7; 2]), "seed {seed}");
+    is_taken
+}
+
+/// Starts a collective, sends the frame, and cuts the wire.
+fn deliver(
+    (seed, rng): (u64, &mut Rng),
+    actor: &Actor,
+    fabrics: &[Fabric],
+    semaphore: SemaphoreId,
+    [spread, room]: [&mut [u64]; 2],
+) -> bool {
+    let network = actor.runtime.network();
     let link = Link {
         network,
         team: 0,
@@ -192,14 +207,12 @@ fn feed(seed: u64) -> bool {
     network.poll();
     network.poll();
     drop(call);
-    drop(actor);
     // A job that has been failed may unwind, with no message.
     assert!(
         crash.is_ok() || crash.is_err_and(|payload| !payload.is::<String>() && !payload.is::<&str>()),
         "seed {seed}"
     );
-    assert!(buffers.iter().skip(1).step_by(2).all(|guard| *guard == [7; 2]), "seed {seed}");
-    let cause = waiters.poison.cause();
+    let cause = actor.waiters().poison.cause();
     assert!(
         cause.as_ref().is_none_or(|cause| matches!(cause.kind(), ErrorKind::Network | ErrorKind::Misuse)),
         "seed {seed}: {cause:?}"

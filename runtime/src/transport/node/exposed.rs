@@ -14,7 +14,44 @@ pub(crate) struct Allocation {
     pub starts: Box<[usize]>,
     /// By the owner's index in the node. Each is made by its owner's thread.
     pub pieces: Box<[OnceLock<Arc<Piece>>]>,
-    pub phases: Phases,
+    pub phases: Arc<Phases>,
+    /// Made by the first window.
+    pub near: OnceLock<NearPieces>,
+}
+
+/// The pieces of a node by their ranks in the array's team, so that an access finds one in a step.
+#[derive(Clone, Default)]
+pub(crate) struct NearPieces {
+    first_rank: usize,
+    pieces: Arc<[Near]>,
+}
+
+/// A piece, and its owner's index in the node.
+#[repr(align(64))]
+struct Near(Piece, usize);
+
+impl NearPieces {
+    /// `images` tells, rank by rank, which members are in this node.
+    ///
+    /// Where ranks of other nodes lie between, their pieces are empty. An access that fits one moves nothing.
+    pub fn new(allocation: &Allocation, images: impl Iterator<Item = Option<usize>>) -> Self {
+        let near = |image: usize| Some(Near(Piece::clone(allocation.pieces[image].get()?), image));
+        let mut pieces = Vec::from_iter(images.map(|image| near(image?)));
+        while pieces.pop_if(|last| last.is_none()).is_some() {}
+        let first_rank = pieces.iter().take_while(|piece| piece.is_none()).count();
+        let pieces = pieces.drain(first_rank..).map(|near| near.unwrap_or(Near(Piece::EMPTY, 0))).collect();
+        Self { first_rank, pieces }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.pieces.is_empty()
+    }
+
+    #[inline(always)]
+    pub fn get(&self, rank: usize) -> Option<(&Piece, usize)> {
+        let Near(piece, image) = self.pieces.get(rank.wrapping_sub(self.first_rank))?;
+        Some((piece, *image))
+    }
 }
 
 impl Allocation {
@@ -27,7 +64,12 @@ impl Allocation {
             starts.push(starts[rank].checked_add(len)?);
         }
         let pieces = (0..images).map(|_| OnceLock::new()).collect();
-        Some(Self { starts: starts.into(), pieces, phases: Phases::new(members) })
+        Some(Self {
+            starts: starts.into(),
+            pieces,
+            phases: Arc::new(Phases::new(members)),
+            near: OnceLock::new(),
+        })
     }
 }
 

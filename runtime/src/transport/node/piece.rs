@@ -5,11 +5,14 @@
 //! A piece of another language's memory has no one width: there, the program answers for races.
 #![allow(unsafe_code)]
 
+use super::phase::Tenant;
 use crate::base::span::{Source, Target};
 use crate::base::thresholds::STREAMED_BYTES;
-use bytemuck::{CheckedBitPattern, NoUninit};
+use bytemuck::{CheckedBitPattern, NoUninit, Pod};
 use memmap2::{Advice, MmapOptions, MmapRaw};
-use std::slice::from_raw_parts;
+use std::marker::PhantomData;
+use std::slice::{from_raw_parts, from_raw_parts_mut};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::*};
 
 #[derive(Clone, Copy, PartialEq, Debug, NoUninit, CheckedBitPattern)]
@@ -35,15 +38,19 @@ pub enum Arithmetic {
     Float,
 }
 
+const ANY_WIDTH: usize = 1 | 2 | 4 | 8;
+
+/// A clone is the same memory.
+#[derive(Clone)]
 pub(crate) struct Piece {
     /// Fresh pages: an allocator's may have been touched elsewhere, and it may not give them back.
-    _pages: Option<MmapRaw>,
+    _pages: Option<Arc<MmapRaw>>,
     start: *mut u8,
     len: usize,
     /// The bytes in one atomic access.
     width: usize,
-    /// Whether each access chooses its own width.
-    is_mixed: bool,
+    /// Each width that one access may have, as a bit. Several, if each access chooses its own.
+    widths: usize,
 }
 
 // SAFETY: the piece owns its memory, and every shared access is atomic.
@@ -69,6 +76,9 @@ macro_rules! with_width {
 }
 
 impl Piece {
+    pub const EMPTY: Self =
+        Self { _pages: None, start: std::ptr::dangling_mut::<u64>().cast(), len: 0, width: 1, widths: 1 };
+
     /// Zeroed by the calling thread, which places it in that thread's NUMA domain.
     pub fn new(len: usize, element_size: usize, alignment: usize) -> Option<Self> {
         let mut pages = MmapOptions::new().len(len.checked_add(alignment)?).map_anon().ok()?;
@@ -79,7 +89,7 @@ impl Piece {
         let pages = MmapRaw::from(pages);
         let (start, width) =
             (pages.as_mut_ptr().wrapping_add(skipped), 1 << element_size.trailing_zeros().min(3));
-        Some(Self { _pages: Some(pages), start, len, width, is_mixed: false })
+        Some(Self { _pages: Some(Arc::new(pages)), start, len, width, widths: width })
     }
 
     /// A piece of bytes over memory that exists, with words of any width in it.
@@ -87,13 +97,21 @@ impl Piece {
     /// # Safety
     /// See [`Segment::expose`](crate::foreign::Segment::expose).
     pub unsafe fn mixed(start: *mut u8, len: usize) -> Self {
-        Self { _pages: None, start, len, width: 1, is_mixed: true }
+        Self { _pages: None, start, len, width: 1, widths: ANY_WIDTH }
     }
 
     /// The words that a short copy moves whole.
     #[inline(always)]
     fn copy_width(&self, address: *mut u8, len: usize) -> usize {
-        if self.is_mixed { 1 << (address.addr() | len | 8).trailing_zeros() } else { self.width }
+        if self.widths == ANY_WIDTH { 1 << (address.addr() | len | 8).trailing_zeros() } else { self.width }
+    }
+
+    /// The address of `len` bytes at `offset`, if they are one word of the piece.
+    #[inline(always)]
+    fn word_at(&self, offset: usize, len: usize) -> Option<*mut u8> {
+        let word = self.start.wrapping_add(offset);
+        let is_word = len & self.widths != 0 && (word.addr() | len) & (len - 1) == 0;
+        (is_word && offset.checked_add(len)? <= self.len).then_some(word)
     }
 
     /// The address of `len` bytes at `offset`, if they are in the piece and are whole words.
@@ -107,16 +125,19 @@ impl Piece {
     /// the caches, which is faster if its reader shares none with us.
     #[inline(always)]
     pub fn write(&self, offset: usize, data: Source<'_>, streams: bool) -> Option<()> {
-        if streams && data.len() >= STREAMED_BYTES {
+        if let Some(word) = self.word_at(offset, data.len()) {
+            // SAFETY: it is a word of the piece, and `data` is valid.
+            unsafe { store_word(word, data.start(), data.len()) };
+            return Some(());
+        }
+        if data.len() >= STREAMED_BYTES && streams {
             return self.stream(offset, data);
         }
         let (to, from) = (self.at(offset, data.len())?, data.start());
         let width = self.copy_width(to, data.len());
         // SAFETY: in bounds and aligned on our side, and `data` is valid.
         unsafe {
-            if data.len() == width {
-                store_word(to, from, width);
-            } else if !opaque_copy(to, from, data.len(), width) {
+            if !opaque_copy(to, from, data.len(), width) {
                 copy_words(to, from, data.len(), width, store_word);
             }
         }
@@ -144,13 +165,16 @@ impl Piece {
     /// `None` if the bytes are not in the piece.
     #[inline(always)]
     pub fn read(&self, offset: usize, buffer: Target<'_>) -> Option<()> {
+        if let Some(word) = self.word_at(offset, buffer.len()) {
+            // SAFETY: as in `write`.
+            unsafe { load_word(buffer.start(), word, buffer.len()) };
+            return Some(());
+        }
         let (to, from) = (buffer.start(), self.at(offset, buffer.len())?);
         let width = self.copy_width(from, buffer.len());
         // SAFETY: as in `write`.
         unsafe {
-            if buffer.len() == width {
-                load_word(to, from, width);
-            } else if !opaque_copy(to, from, buffer.len(), width) {
+            if !opaque_copy(to, from, buffer.len(), width) {
                 copy_words(to, from, buffer.len(), width, load_word);
             }
         }
@@ -167,7 +191,7 @@ impl Piece {
         arithmetic: Arithmetic,
         [operand, expected]: [u64; 2],
     ) -> Option<u64> {
-        let word = self.at(offset, width).filter(|&word| self.copy_width(word, width) == width)?;
+        let word = self.word_at(offset, width)?;
         macro_rules! update {
             ($atomic:ty, $unsigned:ty, $signed:ty, $float:ty) => {{
                 // SAFETY: in bounds, aligned, and of the piece's width.
@@ -213,9 +237,43 @@ impl Piece {
         unsafe { (from_raw_parts(self.start.cast(), count(4)), from_raw_parts(self.start.cast(), count(8))) }
     }
 
-    /// The first byte, for a change of phase.
+    #[inline(always)]
     pub fn start(&self) -> *mut u8 {
         self.start
+    }
+
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+}
+
+/// A piece as its owner holds it: the one way to have it as a slice.
+pub(crate) struct OwnPiece<T> {
+    piece: Piece,
+    len: usize,
+    tenant: Tenant,
+    element: PhantomData<fn(T) -> T>,
+}
+
+impl<T: Pod> OwnPiece<T> {
+    /// As [`Piece::new`], for `len` elements. Also gives the piece for others, who may use it only
+    /// through a window that is open, or while the phases of `tenant` let them serve.
+    pub fn new(tenant: Tenant, len: usize, alignment: usize) -> Option<(Self, Piece)> {
+        let piece =
+            Piece::new(len.checked_mul(size_of::<T>())?, size_of::<T>(), alignment.max(align_of::<T>()))?;
+        Some((Self { piece: piece.clone(), len, tenant, element: PhantomData }, piece))
+    }
+
+    /// See [`Tenant::cross`].
+    pub fn cross(&mut self, meet: impl FnOnce()) -> bool {
+        self.tenant.cross(meet)
+    }
+
+    /// Panics unless all members have crossed into a local phase.
+    pub fn lend<R>(&mut self, body: impl FnOnce(&mut [T]) -> R) -> R {
+        // SAFETY: the piece holds so many aligned elements, which nobody else reaches while it is vacated.
+        self.tenant.vacate(|| body(unsafe { from_raw_parts_mut(self.piece.start.cast(), self.len) }))
     }
 }
 
