@@ -1,10 +1,12 @@
 //! What the kernel knows of this process's threads, and of their CPUs.
 
+use nix::sched::sched_getcpu;
 use nix::time::ClockId;
 use procfs::process::{Process, Syscall, Task};
 use procfs::{CpuTime, CurrentSI, KernelStats};
-use rustix::thread::{Pid, sched_getcpu};
+use rustix::thread::Pid;
 use std::collections::BTreeSet;
+use std::io;
 use std::time::Duration;
 
 /// What a thread is doing.
@@ -62,10 +64,10 @@ pub(super) fn busy_time(cpus: &BTreeSet<usize>) -> Duration {
 }
 
 /// The CPU that the calling thread is on, and its NUMA domain. A kernel without NUMA has only domain 0.
-pub(super) fn own_cpu() -> (usize, usize) {
-    let cpu = sched_getcpu();
+pub(super) fn own_cpu() -> io::Result<(usize, usize)> {
+    let cpu = sched_getcpu()?;
     let entries = std::fs::read_dir(format!("/sys/devices/system/cpu/cpu{cpu}")).into_iter().flatten();
     let numa =
         entries.flatten().find_map(|entry| entry.file_name().to_str()?.strip_prefix("node")?.parse().ok());
-    (cpu, numa.unwrap_or(0))
+    Ok((cpu, numa.unwrap_or(0)))
 }

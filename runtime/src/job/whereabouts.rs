@@ -29,7 +29,7 @@ impl Whereabouts {
 
 /// The calling thread's place, and the CPUs that it and the rest of its pool are allowed.
 fn describe() -> io::Result<String> {
-    let (cpu, numa) = super::kernel::own_cpu();
+    let (cpu, numa) = super::kernel::own_cpu()?;
     let mut allowed = BTreeSet::new();
     for mask in rayon::broadcast(|_| mask_of(None)) {
         allowed.extend(mask?);

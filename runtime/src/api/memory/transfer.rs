@@ -110,14 +110,14 @@ impl<'a, T: Pod> Window<'a, T> {
             // Copies, so that only this branch needs them in memory.
             return self.write_remote(name, data, rank, &{ at }, &{ signal });
         };
-        let (mut landed, streams) = ((0, 0), self.is_far & (image != actor.image));
+        let (mut landed, streams) = ((0, 0), || self.is_far && image != actor.image);
         at.for_each_run(
             data.len(),
             size_of::<T>(),
             #[inline(always)]
             |offset, run| {
                 landed = (piece.start().addr() + offset, run.len());
-                piece.write(offset, bytes.slice(run), streams).expect(CHECKED);
+                piece.write_asking(offset, bytes.slice(run), streams).expect(CHECKED);
             },
         );
         actor.waiters().bells.ring(&[image]);

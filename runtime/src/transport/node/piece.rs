@@ -64,13 +64,13 @@ macro_rules! with_width {
         with_width!(@match $width, $word, $atomic, $body, 8 u64 AtomicU64, 4 u32 AtomicU32, 2 u16 AtomicU16, 1 u8 AtomicU8)
     };
     (@match $width:expr, $word:ident, $atomic:ident, $body:expr, $($bytes:literal $w:ident $a:ident),*) => {
-        match $width {
-            $($bytes => {
-                type $word = $w;
-                type $atomic = $a;
-                $body
-            })*
-            _ => unreachable!("a width is 1, 2, 4 or 8"),
+        // Tests of one bit each, the likeliest first. A `match` would jump through a table.
+        $(if $width & $bytes != 0 {
+            type $word = $w;
+            type $atomic = $a;
+            $body
+        } else)* {
+            unreachable!("a width is 1, 2, 4 or 8")
         }
     };
 }
@@ -125,12 +125,23 @@ impl Piece {
     /// the caches, which is faster if its reader shares none with us.
     #[inline(always)]
     pub fn write(&self, offset: usize, data: Source<'_>, streams: bool) -> Option<()> {
+        self.write_asking(offset, data, || streams)
+    }
+
+    /// As [`Self::write`]. Only a long write asks whether it `streams`.
+    #[inline(always)]
+    pub fn write_asking(
+        &self,
+        offset: usize,
+        data: Source<'_>,
+        streams: impl FnOnce() -> bool,
+    ) -> Option<()> {
         if let Some(word) = self.word_at(offset, data.len()) {
             // SAFETY: it is a word of the piece, and `data` is valid.
             unsafe { store_word(word, data.start(), data.len()) };
             return Some(());
         }
-        if data.len() >= STREAMED_BYTES && streams {
+        if data.len() >= STREAMED_BYTES && streams() {
             return self.stream(offset, data);
         }
         let (to, from) = (self.at(offset, data.len())?, data.start());
@@ -342,8 +353,11 @@ unsafe fn opaque_copy(to: *mut u8, from: *const u8, len: usize, width: usize) ->
             ) -> *mut std::ffi::c_void;
         }
         let most = crate::base::cache::longest_fast_copy(to, from);
-        for at in (0..len).step_by(most) {
+        let mut at = 0;
+        // `step_by` would divide.
+        while at < len {
             let (to, from, len) = (to.wrapping_add(at), from.wrapping_add(at), most.min(len - at));
+            at += len;
             // SAFETY: a call by the C convention, with arguments that the caller answers for.
             unsafe {
                 std::arch::asm!("call {}", in(reg) memcpy as *const (), in("rdi") to, in("rsi") from, in("rdx") len, clobber_abi("C"));
