@@ -180,6 +180,7 @@ impl Actor {
 
     /// Starts a call that any waiting thread may move along: its non-blocking form.
     pub fn park(&self, receipt: &Receipt, call: Task) {
+        self.waiters().bells.relief.alert();
         self.parked().start(self.waiters(), self.image, receipt, call);
     }
 

@@ -17,6 +17,7 @@ use crate::base::envelope::Envelope;
 use crate::base::span::{Source, Target};
 use bytemuck::Pod;
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 
 /// What a call that has been started waits for.
 pub(super) enum Awaited {
@@ -220,7 +221,8 @@ pub(super) struct Kept<'scope, B> {
     awaited: Awaited,
     /// A `&'scope mut` slice, which must not count as one meanwhile.
     buffer: *mut [()],
-    hand_back: unsafe fn(*mut [()], Outcome) -> B,
+    /// Writes its result in place. A copy of that would wait for the stores that made it.
+    hand_back: unsafe fn(*mut [()], Outcome, &mut MaybeUninit<B>),
     output: PhantomData<B>,
 }
 
@@ -241,8 +243,10 @@ impl<'scope, B> Kept<'scope, B> {
         let keeper = Keeper { actor, scope: Some(&scope.outstanding), brand: PhantomData };
         // SAFETY: it was this very borrow.
         let Started(awaited, _) = start(keeper, unsafe { &mut *buffer });
-        // SAFETY: it is called once, when the call has finished, and with it the only other borrow.
-        let hand_back = |buffer, outcome| B::of(unsafe { &mut *(buffer as *mut [B::Element]) }, outcome);
+        let hand_back = |buffer, outcome, output: &mut MaybeUninit<B>| {
+            // SAFETY: it is called once, when the call has finished, and with it the only other borrow.
+            output.write(B::of(unsafe { &mut *(buffer as *mut [B::Element]) }, outcome));
+        };
         Self { actor, awaited, buffer: buffer as *mut [()], hand_back, output: PhantomData }
     }
 
@@ -268,19 +272,32 @@ impl<'scope, B> Kept<'scope, B> {
             Awaited::Message(pending) => pending.finish(self.actor, 0),
         };
         self.awaited = Awaited::Nothing;
-        // SAFETY: the call has finished, and this is the end of it.
-        unsafe { (self.hand_back)(self.buffer, outcome) }
+        let mut output = MaybeUninit::uninit();
+        // SAFETY: the call has finished, and this is the end of it. The function writes the output.
+        unsafe {
+            (self.hand_back)(self.buffer, outcome, &mut output);
+            output.assume_init()
+        }
     }
 
-    /// Ends a message that has finished, in the mailbox of `actor`. It has then nothing more to hand back.
+    /// Ends a message that has finished, in the mailbox of `actor`, and adds what it hands back to `outputs`.
+    /// It has then nothing more to hand back.
     #[inline(always)]
-    pub fn collect(&mut self, actor: &Actor, collector: &mut Collector<'_>) -> Option<B> {
-        let Awaited::Message(pending) = &self.awaited else { return None };
-        let outcome = (self.actor == actor).then(|| collector.collect(pending))??;
+    pub fn collect(&mut self, actor: &Actor, collector: &mut Collector<'_>, outputs: &mut Vec<B>) -> bool {
+        let Awaited::Message(pending) = &self.awaited else { return false };
+        let Some(outcome) = (self.actor == actor).then(|| collector.collect(pending)).flatten() else {
+            return false;
+        };
         self.awaited = Awaited::Nothing;
-        let hand_back = std::mem::replace(&mut self.hand_back, |_, _| unreachable!("it has been collected"));
-        // SAFETY: the call has finished, and the function is gone.
-        Some(unsafe { hand_back(self.buffer, outcome) })
+        let hand_back =
+            std::mem::replace(&mut self.hand_back, |_, _, _| unreachable!("it has been collected"));
+        outputs.reserve(1);
+        // SAFETY: the call has finished, and the function is gone. It writes the next output.
+        unsafe {
+            hand_back(self.buffer, outcome, &mut outputs.spare_capacity_mut()[0]);
+            outputs.set_len(outputs.len() + 1);
+        }
+        true
     }
 }
 

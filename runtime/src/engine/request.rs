@@ -99,9 +99,8 @@ impl<'scope, B> Request<'scope, B> {
             let pending = pending.clone();
             let mut collect = |mut collector: Collector<'_>| {
                 while let Some(next) = requests.as_mut_slice().first_mut()
-                    && let Some(output) = next.0.collect(actor, &mut collector)
+                    && next.0.collect(actor, &mut collector, &mut outputs)
                 {
-                    outputs.push(output);
                     requests.next();
                 }
             };

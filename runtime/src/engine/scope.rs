@@ -70,6 +70,7 @@ pub(crate) fn in_scope<'env, R>(
     body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R,
 ) -> R {
     actor.check_not_in_handler();
+    actor.waiters().bells.relief.alert();
     let outstanding = Outstanding { actor, calls: Mutex::default(), messages: RequestList::new() };
     let scope = Scope { outstanding, invariant: PhantomData };
     let guard = Unwinding(&scope.outstanding);

@@ -217,7 +217,7 @@ impl Job {
             .watch(&job.running, &mut ending);
             ending.wind_up(&job.running);
             job.helper_stops.store(true, Release);
-            runtime.waiters.bells.relief.get().inspect(|helper| helper.unpark());
+            runtime.waiters.bells.relief.wake();
         });
         ending.close(fabric.as_ref());
         runtime.waiters.poison.cause().map_or(Ok(()), Err)
@@ -287,7 +287,7 @@ impl Job {
             let message = format!("node {} could not start its helper thread: {error}", self.runtime.node);
             Error::new(ErrorKind::Startup, message)
         })?;
-        self.runtime.waiters.bells.relief.get_or_init(|| helper.thread().clone());
+        self.runtime.waiters.bells.relief.thread.get_or_init(|| helper.thread().clone());
         Ok(hear.recv().expect("it tells before all else"))
     }
 }

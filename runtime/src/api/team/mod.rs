@@ -96,6 +96,7 @@ impl Team {
     /// });
     /// # }).unwrap();
     /// ```
+    #[inline]
     pub fn start<'scope, 'env>(&self, scope: &'scope Scope<'scope, 'env>) -> Nonblocking<'_, 'scope, 'env> {
         Nonblocking::new(self, scope)
     }

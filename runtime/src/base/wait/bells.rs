@@ -11,13 +11,12 @@
 
 use super::panics::{Crew, Stack, is_image};
 use super::poison::carries_error;
+use super::relief::Relief;
 use crate::base::sync::{self, AtomicBool, Futex, Mutex, Ordering::*, fence};
 use crossbeam_utils::CachePadded;
 use rustix::thread::{Pid, gettid};
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::sync::OnceLock;
-use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 /// The low bit of a bell. Ringing adds one, which clears it and counts the ring.
@@ -43,7 +42,7 @@ pub(crate) struct Bells {
     asymmetric: bool,
     naps: Mutex<Naps>,
     /// Takes over polling the network when a thread stops to sleep.
-    pub relief: OnceLock<Thread>,
+    pub relief: CachePadded<Relief>,
 }
 
 #[derive(Default)]
@@ -82,7 +81,7 @@ impl Bells {
             anyone_asleep: AtomicBool::new(!asymmetric).into(),
             asymmetric,
             naps: Mutex::default(),
-            relief: OnceLock::new(),
+            relief: CachePadded::default(),
         }
     }
 
@@ -191,9 +190,7 @@ impl Nap<'_> {
             stack: crew.and_then(|crew| crew.stack_after_panic()),
         };
         self.bells.naps.lock().sleepers.insert(self.id, (self.armed, sleeper));
-        if let Some(relief) = self.bells.relief.get() {
-            relief.unpark();
-        }
+        self.bells.relief.wake();
         since
     }
 }

@@ -3,6 +3,7 @@
 mod bells;
 mod panics;
 mod poison;
+mod relief;
 mod stopwatch;
 mod yielding;
 

@@ -256,6 +256,7 @@ impl Entry {
 pub(crate) struct Table {
     pub entries: Vec<Entry>,
     vacant: Vec<usize>,
+    lists: usize,
 }
 
 impl Table {
@@ -266,7 +267,7 @@ impl Table {
     pub fn open(&mut self, stage: Stage, query: &Query, scope: Option<&RequestList>) -> (usize, &mut Entry) {
         let key = self.vacant.pop().unwrap_or_else(|| self.grow(*query));
         if let Some(list) = scope {
-            let head = list.head().unwrap_or_else(|| self.open_list(list, query));
+            let head = list.head().unwrap_or_else(|| self.open_list(list, *query));
             self.link(self.entries[head].previous as usize, key);
             self.link(key, head);
         }
@@ -282,10 +283,17 @@ impl Table {
         (key, entry)
     }
 
-    fn open_list(&mut self, list: &RequestList, query: &Query) -> usize {
-        let head = self.vacant.pop().unwrap_or_else(|| self.grow(*query));
+    #[inline(never)]
+    fn open_list(&mut self, list: &RequestList, query: Query) -> usize {
+        let head = self.vacant.pop().unwrap_or_else(|| self.grow(query));
         list.head.store(head, Relaxed);
+        self.lists += 1;
         head
+    }
+
+    /// Whether an open scope has started a request.
+    pub fn has_lists(&self) -> bool {
+        self.lists != 0
     }
 
     /// The keys in a list, oldest first.
@@ -300,6 +308,7 @@ impl Table {
     pub fn close_list(&mut self, list: &RequestList) {
         if let Some(head) = list.head().filter(|&head| self.entries[head].next as usize == head) {
             list.head.store(RequestList::NO_HEAD, Relaxed);
+            self.lists -= 1;
             self.close(head);
         }
     }

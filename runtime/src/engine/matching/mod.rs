@@ -12,7 +12,7 @@ use super::handler::is_in_handler;
 use super::mailbox::{Entry, Fit, Stage, State, Table};
 use super::runtime::{Address, Runtime};
 use super::watcher::Watcher;
-use crate::base::envelope::{Class, Content};
+use crate::base::envelope::{Class, Content, footprint};
 use crate::base::error::{Error, ErrorKind};
 use crate::base::sync::{MutexGuard, Ordering::*};
 use crate::transport::network::Fresh;
@@ -30,6 +30,8 @@ pub(crate) struct Matcher<'a> {
     runs_handlers: bool,
     /// Whether something has happened that a waiter may care about.
     pub has_changed: bool,
+    /// The sender of the latest eager messages, and the credit that they have freed. It is repaid together.
+    freed: (u32, usize),
 }
 
 /// Does `work` in a mailbox. `None` if the job has failed, and buffers are off limits.
@@ -47,9 +49,10 @@ pub(crate) fn with_matcher<R>(
     let private = &runtime.mailboxes[image].private;
     let (reader, state) = &mut *locked;
     let runs_handlers = is_own && !private.holds_handlers.load(Relaxed) && !is_in_handler();
-    let mut matcher = Matcher { runtime, image, state, runs_handlers, has_changed: false };
+    let mut matcher = Matcher { runtime, image, state, runs_handlers, has_changed: false, freed: (0, 0) };
     let result = work(&mut matcher, reader);
     if matcher.has_changed {
+        matcher.repay_freed();
         private.has_unhandled.store(matcher.state.services.has_unhandled(), Relaxed);
         private.changes.store(private.changes.load(Relaxed) + 1, Release);
         drop(locked);
@@ -172,11 +175,31 @@ impl Matcher<'_> {
     /// Gives credit back for a message from `origin` that has been consumed.
     #[inline(always)]
     fn repay(&mut self, origin: u32, class: Class, len: usize) {
+        if class != Class::Tagged {
+            return self.repay_now(origin, class, footprint(len));
+        }
+        self.has_changed = true;
+        if origin != self.freed.0 {
+            self.repay_freed();
+        }
+        self.freed = (origin, self.freed.1 + footprint(len));
+    }
+
+    #[inline(always)]
+    fn repay_freed(&mut self) {
+        let bytes = std::mem::take(&mut self.freed.1);
+        if bytes != 0 {
+            self.repay_now(self.freed.0, Class::Tagged, bytes);
+        }
+    }
+
+    #[inline(always)]
+    fn repay_now(&mut self, origin: u32, class: Class, bytes: usize) {
         if let Some(network) = &self.runtime.network
             && let Address::Remote(from) = self.runtime.address_of(origin as usize)
         {
             let owed = &mut self.state.owed.at(from.node)[class as usize];
-            network.repay(self.runtime.rank_of(self.image), from, class, len, owed);
+            network.repay(self.runtime.rank_of(self.image), from, class, bytes, owed);
         }
     }
 

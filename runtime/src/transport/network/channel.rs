@@ -266,4 +266,8 @@ impl Served for Injecting<'_> {
     fn note_sending(&self, is_sending: bool) {
         self.0.note_unreaped(self.1, is_sending);
     }
+
+    fn note_backlog(&self) {
+        self.0.waiters.bells.relief.alert();
+    }
 }

@@ -37,6 +37,8 @@ pub(super) trait Served {
     fn outgoing(&self, lane: usize) -> MutexGuard<'_, Outgoing>;
     /// Learns, under the injector's lock, that it now has frames to reap, or has none any more.
     fn note_sending(&self, is_sending: bool);
+    /// Learns that frames are held up, or need their sender to poll.
+    fn note_backlog(&self);
 }
 
 impl Injector {
@@ -78,7 +80,7 @@ impl Injector {
             lone.stamp(number, false);
             if let Some(leaving) = open(channels, lane).send_frame(node, lone.len(), &mut lone.bytes) {
                 state.lone = Frame::reusing(state.returned.pop().unwrap_or_default());
-                state.await_leaving(leaving);
+                state.await_leaving(leaving, lanes);
             }
         } else {
             std::hint::cold_path();
@@ -156,7 +158,10 @@ impl State {
             drop(outgoing);
             match open(&self.channels, lane).send_frame(node, frame.len(), &mut frame.bytes) {
                 None => self.take_back(frame.bytes),
-                Some(leaving) => self.await_leaving(leaving),
+                Some(leaving) => {
+                    lanes.note_backlog();
+                    self.await_leaving(leaving, lanes);
+                }
             }
             if !has_more {
                 return;
@@ -165,8 +170,12 @@ impl State {
         }
     }
 
-    fn await_leaving(&mut self, leaving: Leaving) {
+    fn await_leaving(&mut self, leaving: Leaving, lanes: &impl Served) {
         self.leaving.push_back(leaving);
+        // An eager frame or two may only be waiting for word that they have been read.
+        if self.leaving.len() > 2 {
+            lanes.note_backlog();
+        }
         // A thread that only sends never polls.
         if self.leaving.len() > SPARE_FRAMES / 2 {
             self.reap();

@@ -117,6 +117,7 @@ impl Network {
             self.lanes[index].is_packing.store(true, Relaxed);
             self.inject_record((index, to.node), outgoing, (&head, payload));
         } else {
+            self.waiters.bells.relief.alert();
             outgoing.add(to.node, &head, payload);
             self.inject(index, outgoing);
         }
@@ -146,10 +147,10 @@ impl Network {
         }
     }
 
-    /// Notes that the image `rank` has consumed a message, and in time gives `from` its credit back.
+    /// Notes that the image `rank` has freed so many `bytes` of room, and in time gives `from` its credit back.
     #[inline(always)]
-    pub fn repay(&self, rank: usize, from: Remote, class: Class, len: usize, owed: &mut usize) {
-        *owed += footprint(len);
+    pub fn repay(&self, rank: usize, from: Remote, class: Class, bytes: usize, owed: &mut usize) {
+        *owed += bytes;
         if *owed >= self.credit / 4 {
             self.send_credit(from, Credit { rank: rank as u32, class, bytes: std::mem::take(owed) as u64 });
         }
