@@ -60,7 +60,7 @@ pub struct Shared<T: Pod> {
     team: Team,
     /// The call that made it, with its number in the team as the count.
     birth: Call,
-    piece: OwnPiece<T>,
+    piece: Box<OwnPiece<T>>,
 }
 
 /// An array whose pieces have yet to be made.
@@ -126,7 +126,7 @@ impl Team {
             };
             let (own, piece) = OwnPiece::new(tenant, len, alignment)?;
             allocation.pieces[self.actor.image].set(Arc::new(piece)).ok()?;
-            Some((allocation, own))
+            Some((allocation, Box::new(own)))
         });
         let mut first_failed = [if allocation.is_some() { usize::MAX } else { self.rank() }];
         team.reduce_all_in_place(&mut first_failed, Min);

@@ -20,7 +20,7 @@ pub struct Window<'a, T> {
     pub(super) id: u64,
     pub(super) allocation: Arc<Allocation>,
     /// This member's piece, at hand because loops read it an element at a time.
-    pub(super) own: Piece,
+    pub(super) own: Arc<Piece>,
     /// Empty while the window is shut, so that an access which finds its piece need not ask.
     near: NearPieces,
     /// Changes places with `near` as the window is shut or opened.
@@ -43,9 +43,8 @@ impl<T: Pod> Window<'_, T> {
             .near
             .get_or_init(|| NearPieces::new(&allocation, (0..messenger.size()).map(image)))
             .clone();
-        let own = Piece::clone(
-            allocation.pieces[messenger.actor.image].get().expect("this member has made its piece"),
-        );
+        let own =
+            allocation.pieces[messenger.actor.image].get().expect("this member has made its piece").clone();
         Self {
             messenger,
             id,
