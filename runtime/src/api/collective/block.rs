@@ -13,30 +13,22 @@ impl Operation<'_> {
     pub fn block<C: Combine>(&self, team: &Team, operator: Option<&C>) {
         let erased = operator.map(|operator| operator as _);
         // Each kind of call gets its own code, but not where that only slows the build.
-        if cfg!(debug_assertions) || team.actor.runtime.observer.is_some() {
-            std::hint::cold_path();
-            self.block_observably(team, erased);
+        if cfg!(debug_assertions) {
+            self.block_erased(team, erased)
         } else {
-            self.block_as(team, operator, erased, |_| ());
+            self.block_as(team, operator, erased)
         }
     }
 
-    /// The same steps, apart, so that a call that nobody observes pays for one test.
     #[inline(never)]
-    fn block_observably(&self, team: &Team, operator: Option<&dyn Combine>) {
-        let _observation = team.actor.observe_call(&self.call, || self.bytes());
-        self.block_as(team, operator, operator, |method| team.actor.note_method(&self.call, method.name()));
+    fn block_erased(&self, team: &Team, operator: Option<&dyn Combine>) {
+        self.block_as(team, operator, operator);
     }
 
     #[inline(always)]
-    fn block_as<C: Combine + ?Sized>(
-        &self,
-        team: &Team,
-        operator: Option<&C>,
-        erased: Option<&dyn Combine>,
-        note: impl Fn(Method),
-    ) {
+    fn block_as<C: Combine + ?Sized>(&self, team: &Team, operator: Option<&C>, erased: Option<&dyn Combine>) {
         let (actor, call) = (&team.actor, &self.call);
+        let _observation = actor.observe_call(call, || self.bytes());
         team.in_turn(
             call,
             #[inline(always)]
@@ -50,7 +42,7 @@ impl Operation<'_> {
                     return self.block_on_future(actor, member, erased);
                 }
                 member.begin(call, self.inexact);
-                note(Method::Posted);
+                actor.note_method(call, Method::Posted.name());
 
                 let tripwire = actor.waiters().tripwire();
                 let step = Posted::whole(self.blocks(&member.view), operator);

@@ -265,28 +265,25 @@ impl Table {
 
     #[inline(always)]
     pub fn open(&mut self, stage: Stage, query: &Query, scope: Option<&RequestList>) -> (usize, &mut Entry) {
-        let key = self.vacant.pop().unwrap_or_else(|| self.grow(*query));
-        if let Some(list) = scope {
-            let head = list.head().unwrap_or_else(|| self.open_list(list, *query));
-            self.link(self.entries[head].previous as usize, key);
-            self.link(key, head);
-        }
+        let key = self.vacant.pop().unwrap_or_else(|| self.grow());
+        let neighbours = scope.map(|list| {
+            let head = list.head().unwrap_or_else(|| self.open_list(list));
+            let last = std::mem::replace(&mut self.entries[head].previous, key as u32);
+            self.entries[last as usize].next = key as u32;
+            (last, head as u32)
+        });
         let entry = &mut self.entries[key];
+        (entry.previous, entry.next) = neighbours.unwrap_or((key as u32, key as u32));
         (entry.stage, entry.fit, entry.is_detached) = (stage, Fit::Fits, false);
-        entry.query = Query {
-            verb: query.verb,
-            context: query.context,
-            peer: query.peer,
-            tag: query.tag,
-            site: query.site,
-        };
+        entry.query = *query;
         (key, entry)
     }
 
     #[inline(never)]
-    fn open_list(&mut self, list: &RequestList, query: Query) -> usize {
-        let head = self.vacant.pop().unwrap_or_else(|| self.grow(query));
+    fn open_list(&mut self, list: &RequestList) -> usize {
+        let head = self.vacant.pop().unwrap_or_else(|| self.grow());
         list.head.store(head, Relaxed);
+        (self.entries[head].previous, self.entries[head].next) = (head as u32, head as u32);
         self.lists += 1;
         head
     }
@@ -313,14 +310,8 @@ impl Table {
         }
     }
 
-    #[inline(always)]
-    fn link(&mut self, earlier: usize, later: usize) {
-        self.entries[earlier].next = later as u32;
-        self.entries[later].previous = earlier as u32;
-    }
-
     #[cold]
-    fn grow(&mut self, query: Query) -> usize {
+    fn grow(&mut self) -> usize {
         let key = u32::try_from(self.entries.len()).expect("memory runs out first");
         self.entries.push(Entry {
             stage: Stage::Vacant,
@@ -329,7 +320,7 @@ impl Table {
             previous: key,
             next: key,
             watcher: None,
-            query,
+            query: Query::untagged(&"", 0),
             element: 0,
             element_type: Element::of::<()>(),
             source: Held::default(),
@@ -354,9 +345,9 @@ impl Table {
         let entry = &mut self.entries[key];
         entry.stage = Stage::Vacant;
         if entry.next as usize != key {
-            let (previous, next) = (entry.previous as usize, entry.next as usize);
-            self.link(key, key);
-            self.link(previous, next);
+            let (previous, next) = (entry.previous, entry.next);
+            self.entries[previous as usize].next = next;
+            self.entries[next as usize].previous = previous;
         }
         self.vacant.push(key);
         if self.vacant.len() > Self::KEPT && self.vacant.len() == self.entries.len() {

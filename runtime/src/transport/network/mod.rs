@@ -17,6 +17,8 @@ mod lane;
 mod ledger;
 mod link;
 mod long;
+#[cfg(all(test, loom))]
+mod loom_tests;
 mod notice;
 mod order;
 mod outgoing;

@@ -110,16 +110,19 @@ impl Outgoing {
     #[inline(always)]
     pub fn add(&mut self, node: usize, head: &impl Head, payload: &[Source<'_>]) {
         let len = record_len(head, payload);
-        if self.peers.at(node).pack.len() + len > self.most_packed(len) {
-            self.seal(node);
+        let (most, pack) = (self.most_packed(len), &mut self.peers.at(node).pack);
+        match pack.is_empty() || pack.len() + len > most {
+            true => self.start_pack(node).append(head, payload),
+            false => pack.append(head, payload),
         }
+    }
+
+    #[inline(never)]
+    fn start_pack(&mut self, node: usize) -> &mut Frame {
+        self.seal(node);
         let pack = &mut self.peers.at(node).pack;
-        if pack.is_empty()
-            && let Some(bytes) = self.spare.pop()
-        {
-            *pack = Frame::reusing(bytes);
-        }
-        pack.append(head, payload);
+        *pack = Frame::reusing(self.spare.pop().unwrap_or_default());
+        pack
     }
 
     /// How long a pack may grow by a record of `len` bytes.

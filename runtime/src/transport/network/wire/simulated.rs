@@ -72,6 +72,11 @@ impl Fabric {
         self.first.medium.lock().unwrap().round += 1;
     }
 
+    #[cfg(loom)]
+    pub fn messages_on_their_way(&self) -> usize {
+        self.first.medium.lock().unwrap().queues.values().map(VecDeque::len).sum()
+    }
+
     /// Makes every receive count as finished, so that its buffer can be dropped.
     pub fn cut(&self) {
         self.first.medium.lock().unwrap().is_cut = true;
@@ -94,7 +99,7 @@ impl Fabric {
     }
 
     pub fn threading(&self) -> Threading {
-        Threading::Parallel
+        Threading::OneLock
     }
 
     pub fn open_channel(&self) -> Channel {
