@@ -1,7 +1,7 @@
 //! The primitives under loom.
 //!
 //! `WEAKEN=file:line,...` shows that a model can fail. On those lines orderings are relaxed, a store that
-//! is relaxed already is left out, and a lock is not taken.
+//! is relaxed already is left out, a lock is not taken, and a try for one fails.
 #![allow(unsafe_code)]
 
 pub(crate) use loom::cell::UnsafeCell;
@@ -51,7 +51,11 @@ impl<T> Mutex<T> {
         }
     }
 
+    #[track_caller]
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
+        if is_weakened() {
+            return None;
+        }
         let was_held = replace(&mut self.queue.lock().unwrap().is_held, true);
         (!was_held).then(|| MutexGuard { mutex: self, is_held: true })
     }

@@ -268,7 +268,7 @@ fn each_model_fails_when_an_ordering_is_weakened() {
             "drop(mailbox.private.state.lock())",
         ),
         ("a_failure_elsewhere", "engine/runtime.rs", "drop(mailbox.private.state.lock())"),
-        ("a_frame_that_is_left", "transport/network/injector.rs", "self.left.fetch_or("),
+        ("a_frame_that_is_left", "transport/network/injector.rs", "try_lock() else { return };"),
         ("calls_take_turns", "engine/turns.rs", "finished.store("),
         ("calls_take_turns", "engine/turns.rs", "turns.finished.load("),
         // That of a receipt.
