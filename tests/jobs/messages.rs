@@ -179,6 +179,22 @@ fn requests_are_awaited_in_any_order() {
 }
 
 #[test]
+fn requests_of_nested_scopes_are_awaited_together() {
+    succeeds(&["1x1"], |image| {
+        let (world, mut first) = (image.world(), [0]);
+        image.scope(|outer| {
+            let (earlier, mut second) = (world.start(outer).receive(&mut first, 0, 0), [0]);
+            image.scope(|inner| {
+                let later = world.start(inner).receive(&mut second, 0, 0);
+                (1..3).for_each(|value| world.send(&[value], 0, 0));
+                let values = Request::wait_all([earlier, later]).into_iter().map(|(_, buffer)| buffer[0]);
+                assert!(values.eq([1, 2]));
+            });
+        });
+    });
+}
+
+#[test]
 fn many_threads_send_for_an_image_and_finish_each_others_requests() {
     succeeds(LAYOUTS, |image| {
         let ((next, previous), handle) = (neighbours(image), image.world().handle());

@@ -2,7 +2,8 @@
 #![cfg(feature = "mpi")]
 
 use crate::harness::{fails, memory_kib, succeeds, tried};
-use parweave::{ReceiveError, Request, Sum};
+use parweave::{Handlers, ReceiveError, Request, Sum};
+use std::time::{Duration, Instant};
 
 const WIRES: &[&str] = &["2x1", "2x1 two-hosts"];
 
@@ -143,5 +144,55 @@ fn a_job_ends_although_a_leaked_handle_has_a_long_send_under_way() {
         } else {
             image.world().probe(0, 0);
         }
+    });
+}
+
+#[test]
+fn a_report_of_a_stall_leaves_a_long_send_as_it_is() {
+    for job in succeeds(&["2x1"], |image| {
+        let (world, mut end) = (image.world(), Instant::now() + Duration::from_millis(3500));
+        image.serve(&mut end, Handlers::new(), |active| match image.rank() {
+            0 => {
+                active.block_until(|end| Instant::now() > *end);
+                (0..2).for_each(|serial| {
+                    assert!(world.receive_vec::<u8>(1, 0).unwrap().1 == payload(serial, 1 << 20))
+                });
+            }
+            _ => (0..2).for_each(|serial| world.send(&payload(serial, 1 << 20), 0, 0)),
+        });
+    }) {
+        assert!(job.stderr.contains("image 1: send to rank 0"), "{}", job.stderr);
+    }
+}
+
+#[test]
+fn an_operator_that_panics_while_its_operand_arrives_is_reported() {
+    fails(WIRES, &["image 0 panicked", "bad operator"], |image| {
+        let rank = image.rank();
+        let add = |left: u64, right: u64| if rank == 0 { panic!("bad operator") } else { left + right };
+        image.world().reduce_all_in_place(&mut vec![1; 1 << 17], add);
+    });
+}
+
+#[test]
+fn a_send_without_credit_is_buffered_if_its_receiver_has_room() {
+    succeeds(WIRES, |image| {
+        let (world, data) = (image.world(), payload(0, 60 << 10));
+        let mut buffers = vec![data.clone(); 200];
+        // The receives take most of a burst, whose sender sees no credit come back until its end.
+        image.scope(|scope| {
+            if image.rank() == 1 {
+                buffers.iter_mut().for_each(|buffer| _ = world.start(scope).receive(buffer, 0, 0));
+            }
+            world.barrier();
+            if image.rank() == 0 {
+                (0..200).for_each(|_| _ = world.start(scope).send(&data, 1, 0));
+                world.send(&data, 1, 1);
+            } else {
+                std::thread::sleep(Duration::from_millis(100));
+            }
+        });
+        world.barrier();
+        assert!(image.rank() == 0 || world.receive_vec::<u8>(0, 1).unwrap().1 == data);
     });
 }

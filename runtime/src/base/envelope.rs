@@ -64,7 +64,8 @@ impl Envelope {
 #[derive(Clone, Copy, PartialEq, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct RequestToSend {
-    /// The sender's request, or [`RequestToSend::UNAWAITED`]. Between nodes, its transfer.
+    /// The sender's request, or [`RequestToSend::UNAWAITED`]. Between nodes, its transfer, or once
+    /// the data is being buffered, the receiver's.
     pub request: u64,
     pub len: u64,
     /// Inside a node, the data's address or the owned buffer's key. Between nodes, where MPI carries it.

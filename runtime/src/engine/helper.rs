@@ -22,7 +22,8 @@ fn has_background_work(runtime: &Runtime) -> bool {
         mailbox.is_serving()
             || mailbox.private.state.try_lock().is_none_or(|locked| locked.1.requests.has_lists())
     };
-    runtime.exposed.is_used.load(Relaxed)
+    runtime.waiters.bells.has_naps()
+        || runtime.exposed.is_used.load(Relaxed)
         || runtime.parked.iter().any(|parked| !parked.is_empty())
         || runtime.mailboxes.iter().any(has_requests)
 }
@@ -42,7 +43,7 @@ pub(crate) fn help(runtime: &Runtime, network: &Network, stop: &AtomicBool) {
         // Parked calls have polled just now, on this thread.
         network.take_attended();
         let has_new_sleeper = std::mem::replace(&mut naps, runtime.waiters.bells.naps_taken()) != naps;
-        if relief.take_alert() || is_alone || has_new_sleeper {
+        if relief.take_alert() || is_alone || found_work || has_new_sleeper {
             last_alert = Instant::now();
         }
         if (found_work && is_alone) || has_new_sleeper {

@@ -62,12 +62,9 @@ impl<'env> Keeper<'_, 'env> {
         actor: &'env Actor,
         start: impl for<'call> FnOnce(Keeper<'call, 'env>) -> Started<'call>,
     ) {
-        fn finish(actor: &Actor, pending: &Pending) {
-            pending.finish(actor, 0);
-        }
         // SAFETY: as in `block`.
         if let Some(pending) = unsafe { Self::leave(actor, start) } {
-            finish(actor, &pending);
+            pending.complete(actor);
         }
     }
 
@@ -221,8 +218,9 @@ pub(super) struct Kept<'scope, B> {
     awaited: Awaited,
     /// A `&'scope mut` slice, which must not count as one meanwhile.
     buffer: *mut [()],
-    /// Writes its result in place. A copy of that would wait for the stores that made it.
-    hand_back: unsafe fn(*mut [()], Outcome, &mut MaybeUninit<B>),
+    /// Writes a `B` in place, since a copy would wait for the stores that made it. Naming the type
+    /// here would keep requests of an outer scope from mixing with those of an inner one.
+    hand_back: unsafe fn(*mut [()], Outcome, *mut ()),
     output: PhantomData<B>,
 }
 
@@ -243,9 +241,9 @@ impl<'scope, B> Kept<'scope, B> {
         let keeper = Keeper { actor, scope: Some(&scope.outstanding), brand: PhantomData };
         // SAFETY: it was this very borrow.
         let Started(awaited, _) = start(keeper, unsafe { &mut *buffer });
-        let hand_back = |buffer, outcome, output: &mut MaybeUninit<B>| {
-            // SAFETY: it is called once, when the call has finished, and with it the only other borrow.
-            output.write(B::of(unsafe { &mut *(buffer as *mut [B::Element]) }, outcome));
+        // SAFETY: it is called once, with room for a `B`, when the call has finished, and with it the only other borrow.
+        let hand_back = |buffer, outcome, output: *mut ()| unsafe {
+            output.cast::<B>().write(B::of(&mut *(buffer as *mut [B::Element]), outcome));
         };
         Self { actor, awaited, buffer: buffer as *mut [()], hand_back, output: PhantomData }
     }
@@ -272,20 +270,20 @@ impl<'scope, B> Kept<'scope, B> {
             Awaited::Message(pending) => pending.finish(self.actor, 0),
         };
         self.awaited = Awaited::Nothing;
-        let mut output = MaybeUninit::uninit();
+        let mut output = MaybeUninit::<B>::uninit();
         // SAFETY: the call has finished, and this is the end of it. The function writes the output.
         unsafe {
-            (self.hand_back)(self.buffer, outcome, &mut output);
+            (self.hand_back)(self.buffer, outcome, output.as_mut_ptr().cast());
             output.assume_init()
         }
     }
 
-    /// Ends a message that has finished, in the mailbox of `actor`, and adds what it hands back to `outputs`.
+    /// Ends a message that has finished, in the collector's mailbox, and adds what it hands back to `outputs`.
     /// It has then nothing more to hand back.
     #[inline(always)]
-    pub fn collect(&mut self, actor: &Actor, collector: &mut Collector<'_>, outputs: &mut Vec<B>) -> bool {
+    pub fn collect(&mut self, collector: &mut Collector<'_>, outputs: &mut Vec<B>) -> bool {
         let Awaited::Message(pending) = &self.awaited else { return false };
-        let Some(outcome) = (self.actor == actor).then(|| collector.collect(pending)).flatten() else {
+        let Some(outcome) = collector.collect(self.actor, pending) else {
             return false;
         };
         self.awaited = Awaited::Nothing;
@@ -294,7 +292,7 @@ impl<'scope, B> Kept<'scope, B> {
         outputs.reserve(1);
         // SAFETY: the call has finished, and the function is gone. It writes the next output.
         unsafe {
-            hand_back(self.buffer, outcome, &mut outputs.spare_capacity_mut()[0]);
+            hand_back(self.buffer, outcome, outputs.spare_capacity_mut().as_mut_ptr().cast());
             outputs.set_len(outputs.len() + 1);
         }
         true

@@ -9,7 +9,7 @@ use super::matching::close_untaken;
 use super::runtime::Address;
 use super::watcher::Watcher;
 use crate::base::element::Element;
-use crate::base::envelope::{Class, Content, Envelope, RequestToSend};
+use crate::base::envelope::{BUFFERED_BYTES, Class, Content, Envelope, RequestToSend};
 use crate::base::span::{Held, Source};
 use crate::base::sync::Ordering::Relaxed;
 use crate::base::thresholds::CROWDED_EAGER_BYTES;
@@ -34,7 +34,7 @@ pub(crate) enum Landing {
 }
 
 /// A send's data, its call, and its scope.
-type Awaited<'a> = (Held<false>, &'a Query, Option<&'a RequestList>);
+type SendOf<'a> = (Held<false>, &'a Query, Option<&'a RequestList>);
 
 /// A send or a receive that has been started.
 #[derive(Clone)]
@@ -75,7 +75,7 @@ impl Pending {
 
     /// For a message that is long, or has found no room.
     #[inline(never)]
-    fn send_long(actor: &Actor, to: Address, envelope: &Envelope, awaited: Awaited<'_>) -> Option<Self> {
+    fn send_long(actor: &Actor, to: Address, envelope: &Envelope, awaited: SendOf<'_>) -> Option<Self> {
         let (runtime, data) = (&actor.runtime, awaited.0.span());
         let send = |credit_use| runtime.send(to, *envelope, [data, Source::EMPTY], credit_use);
         if is_in_handler() && data.len() <= MAX_PAYLOAD {
@@ -88,11 +88,11 @@ impl Pending {
             return Self::request_to_send(actor, to, &envelope, (data.len(), place), Some(awaited));
         };
         // Credit may have come back unseen.
-        if data.len() <= runtime.network().most_eager {
+        if data.len() <= BUFFERED_BYTES {
             actor.listen();
-            if send(CreditUse::Required(Class::Tagged)) {
-                return None;
-            }
+        }
+        if data.len() <= runtime.network().most_eager && send(CreditUse::Required(Class::Tagged)) {
+            return None;
         }
         let (data, query, scope) = awaited;
         Some(actor.with_matcher(|matcher, _| {
@@ -134,7 +134,7 @@ impl Pending {
         to: Address,
         envelope: &Envelope,
         (len, place): (usize, usize),
-        awaited: Option<Awaited<'_>>,
+        awaited: Option<SendOf<'_>>,
     ) -> Option<Self> {
         let key = awaited.map(|(data, query, scope)| {
             actor.mailbox().set_awaits_receiver(scope.is_none());
@@ -231,7 +231,7 @@ impl Pending {
                     matcher.drive(reader, |state| state.expected.is_empty() && is_done(&state.requests));
                 }
                 if is_done(&matcher.state.requests) {
-                    return Poll::Ready(then(Collector(&mut matcher.state.requests)));
+                    return Poll::Ready(then(Collector(&mut matcher.state.requests, actor)));
                 }
                 if matcher.state.requests.entries[key].stage == Stage::Requested {
                     mailbox.set_awaits_receiver(true);
@@ -246,7 +246,7 @@ impl Pending {
     #[inline(always)]
     pub fn finish(&self, actor: &Actor, likely_len: usize) -> Outcome {
         let revocable = Revocable(actor);
-        let collect = |mut collector: Collector<'_>| collector.collect(self).expect("it has finished");
+        let collect = |collector: Collector<'_>| collector.0.collect(self.key).expect("it has finished");
         // Images that share a core first let one another run. A poll of TCP is a system call, and the
         // first is mostly in vain.
         let mut listens = !actor.waiters().crowded;
@@ -266,6 +266,11 @@ impl Pending {
         );
         revocable.disarm();
         outcome
+    }
+
+    /// As [`Self::finish`], for a request without an outcome, whose wait need not be inlined.
+    pub fn complete(&self, actor: &Actor) {
+        self.finish(actor, 0);
     }
 
     /// Waits for a request of a scope whose body has ended. The scope revokes messages if that unwinds.
@@ -327,12 +332,13 @@ impl Pending {
 }
 
 /// Takes the outcomes of requests that have finished, which ends those requests.
-pub(crate) struct Collector<'a>(&'a mut Table);
+pub(crate) struct Collector<'a>(&'a mut Table, &'a Actor);
 
 impl Collector<'_> {
+    /// `None` too if the request's `owner` is another image than the mailbox's.
     #[inline(always)]
-    pub fn collect(&mut self, pending: &Pending) -> Option<Outcome> {
-        self.0.collect(pending.key)
+    pub fn collect(&mut self, owner: &Actor, pending: &Pending) -> Option<Outcome> {
+        (owner == self.1).then(|| self.0.collect(pending.key))?
     }
 }
 

@@ -99,7 +99,7 @@ impl<'scope, B> Request<'scope, B> {
             let pending = pending.clone();
             let mut collect = |mut collector: Collector<'_>| {
                 while let Some(next) = requests.as_mut_slice().first_mut()
-                    && next.0.collect(actor, &mut collector, &mut outputs)
+                    && next.0.collect(&mut collector, &mut outputs)
                 {
                     requests.next();
                 }

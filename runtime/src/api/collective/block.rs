@@ -73,6 +73,7 @@ impl Operation<'_> {
             GatherAll => self.block_alone::<{ GatherAll as u8 }>(actor, member, None),
             Exchange => self.block_alone::<{ Exchange as u8 }>(actor, member, None),
             Reduce => self.block_alone::<{ Reduce as u8 }>(actor, member, operator),
+            // A named barrier reduces its name.
             ReduceAll | NamedBarrier => self.block_alone::<{ ReduceAll as u8 }>(actor, member, operator),
             _ => self.block_on_future(actor, member, operator),
         }

@@ -12,7 +12,7 @@ use bytemuck::{Pod, cast_slice};
 use std::marker::PhantomData;
 
 /// A call with its arguments checked and its types erased. Its pieces are spans, or slices, which are `Send`.
-struct Uneven<Piece> {
+struct UnevenCall<Piece> {
     call: Call,
     pattern: Pattern,
     pieces: List<Piece>,
@@ -27,7 +27,7 @@ impl<T: Pod, D: Destination<T> + ?Sized> Sink for Typed<'_, T, D> {
     }
 }
 
-impl<Piece> Uneven<Piece> {
+impl<Piece> UnevenCall<Piece> {
     /// Ends the job if the arguments do not fit the team.
     #[track_caller]
     #[inline(always)]
@@ -57,7 +57,7 @@ impl<Piece> Uneven<Piece> {
     }
 }
 
-impl Uneven<Source<'_>> {
+impl UnevenCall<Source<'_>> {
     #[inline(always)]
     fn moving<'b>(&'b self, view: &'b View) -> UnevenMove<'b> {
         UnevenMove { call: &self.call, view, pattern: self.pattern, pieces: &self.pieces }
@@ -123,7 +123,7 @@ impl Uneven<Source<'_>> {
     }
 }
 
-impl<'a> Uneven<&'a [u8]> {
+impl<'a> UnevenCall<&'a [u8]> {
     fn start<T: Pod, D: Destination<T> + Send>(
         self,
         on: Nonblocking<'_, 'a, '_>,
@@ -133,7 +133,8 @@ impl<'a> Uneven<&'a [u8]> {
         let bytes = pieces.iter().map(|piece| piece.len()).sum();
         Request::start(on.scope, std::slice::from_mut(destination), |keeper, destination| {
             on.in_turn(keeper, &call, bytes, async move |member: &mut Member| {
-                let uneven = Uneven { call, pattern, pieces: pieces.into_iter().map(Source::of).collect() };
+                let uneven =
+                    UnevenCall { call, pattern, pieces: pieces.into_iter().map(Source::of).collect() };
                 uneven.run(member, &mut Typed(&mut destination[0], PhantomData)).await;
             })
         })
@@ -167,7 +168,7 @@ macro_rules! uneven {
                 destination: &mut (impl Destination<T> + ?Sized),
                 $($root: usize)?
             ) -> usize {
-                Uneven::new::<T, _>(self, Kind::$kind, $([$piece])? $($pieces)?, 0 $(+ $root)?, Source::of).block(self, destination)
+                UnevenCall::new::<T, _>(self, Kind::$kind, $([$piece])? $($pieces)?, 0 $(+ $root)?, Source::of).block(self, destination)
             }
         )*}
 
@@ -181,7 +182,7 @@ macro_rules! uneven {
                 destination: &'scope mut D,
                 $($root: usize)?
             ) -> Request<'scope, &'scope mut D> {
-                Uneven::new::<T, _>(self.on, Kind::$kind, $([$piece])? $($pieces)?, 0 $(+ $root)?, cast_slice).start(self, destination)
+                UnevenCall::new::<T, _>(self.on, Kind::$kind, $([$piece])? $($pieces)?, 0 $(+ $root)?, cast_slice).start(self, destination)
             }
         )*}
     };

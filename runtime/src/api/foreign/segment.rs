@@ -162,14 +162,14 @@ impl Segment {
         };
         let (operands, _observation) =
             (operands.map(T::to_word), self.actor().observe("atomic", size_of::<T>()));
-        // SAFETY: the caller answers for it.
-        let old = (!old.is_null()).then(|| unsafe { from_raw_parts_mut(old.cast::<u8>(), size_of::<T>()) });
         let word = self.window.word::<T>(rank, offset);
-        match (word.apply_near(update, operands), old) {
-            (Some(held), Some(old)) => old.copy_from_slice(bytemuck::bytes_of(&held)),
-            (Some(_), None) => {}
-            // SAFETY: passed on to the caller.
-            (None, old) => unsafe { self.update_remote(&{ word }, update, &{ operands }, old, later) },
+        // SAFETY: the caller answers for `old`.
+        unsafe {
+            match word.apply_near(update, operands) {
+                Some(held) if !old.is_null() => old.write_unaligned(held),
+                Some(_) => {}
+                None => self.update_remote(&{ word }, update, &{ operands }, old, later),
+            }
         }
     }
 
@@ -181,10 +181,12 @@ impl Segment {
         word: &Atomic<'_, T>,
         update: Update,
         &operands: &[u64; 2],
-        old: Option<&mut [u8]>,
+        old: *mut T,
         later: Option<&Delegate>,
     ) {
         let (actor, what) = (self.actor(), Site::of("atomic"));
+        // SAFETY: the caller answers for it, and it is not the word, which is in another node.
+        let old = (!old.is_null()).then(|| unsafe { from_raw_parts_mut(old.cast::<u8>(), size_of::<T>()) });
         // SAFETY: the caller keeps `old` until the fetch has been settled.
         let fetch = unsafe { Keeper::leave(actor, |keeper| word.send(keeper, &what, update, operands, old)) };
         fetch.into_iter().for_each(|fetch| Delegate::settle(actor, fetch, later));

@@ -44,7 +44,7 @@ impl Messenger {
         let Address::Local(image) = address else { return self.send(&data, to, tag) };
         let _observation = self.actor.observe("send", size_of_val(&data[..]));
         if let Some(pending) = Pending::send_owned(&self.actor, image, &envelope, &query, data) {
-            self.finish_send(&pending);
+            pending.complete(&self.actor);
         }
     }
 
@@ -157,10 +157,6 @@ impl Messenger {
             self.actor.idle();
             None
         })
-    }
-
-    fn finish_send(&self, pending: &Pending) {
-        pending.finish(&self.actor, 0);
     }
 
     /// Ends the job if the peer is not in the team.

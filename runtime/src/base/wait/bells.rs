@@ -143,6 +143,11 @@ impl Bells {
         naps.sleepers.values().filter(undisturbed).map(|(_, sleeper)| sleeper.clone()).collect()
     }
 
+    /// Whether a thread is asleep, or getting ready to be.
+    pub fn has_naps(&self) -> bool {
+        self.naps.lock().open != 0
+    }
+
     /// How many times a thread has got ready to sleep.
     pub fn naps_taken(&self) -> u64 {
         self.naps.lock().issued

@@ -4,7 +4,7 @@ use super::blocks::Pattern;
 use crate::base::span::{Source, Span, Target};
 use crate::engine::membership::View;
 use crate::transport::network::{Spans, Traffic};
-use crate::transport::node::Remote;
+use crate::transport::node::RemoteBlocks;
 use std::ops::Range;
 
 pub(super) struct Crossing<'a, S, T> {
@@ -17,7 +17,7 @@ pub(super) struct Crossing<'a, S, T> {
 }
 
 /// Straight from and into the buffers that the members have lent.
-pub(super) fn lent<'a>(view: &'a View, pattern: Pattern, remote: &'a Remote<'_>) -> impl Traffic {
+pub(super) fn lent<'a>(view: &'a View, pattern: Pattern, remote: &'a RemoteBlocks<'_>) -> impl Traffic {
     let (source, target) = (|seat, to| remote.source(seat, to), |seat, from| remote.target(seat, from));
     Crossing { view, pattern, source, target }
 }

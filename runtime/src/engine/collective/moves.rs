@@ -9,7 +9,7 @@ use super::methods::posts_move;
 use super::posted::Posted;
 use crate::base::span::{Combine, Source, Target};
 use crate::transport::network::{Link, Traffic};
-use crate::transport::node::{Remote, Seat};
+use crate::transport::node::{RemoteBlocks, Seat};
 use std::future::poll_fn;
 
 impl Blocks<'_> {
@@ -75,8 +75,9 @@ impl Blocks<'_> {
 
     pub async fn move_by_lending(&self, seat: &mut Seat) {
         // Boxed, so that the futures of calls that stay inside a node are small.
-        let cross =
-            async |remote: &Remote<'_>| Box::pin(self.cross(lent(self.view, self.pattern, remote))).await;
+        let cross = async |remote: &RemoteBlocks<'_>| {
+            Box::pin(self.cross(lent(self.view, self.pattern, remote))).await
+        };
         seat.move_blocks(self.view.own_group(), self.source, self.target, cross).await;
     }
 

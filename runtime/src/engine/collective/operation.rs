@@ -41,7 +41,7 @@ impl<'a> Operation<'a> {
 
     #[inline(always)]
     pub fn pattern(&self) -> Pattern {
-        Pattern::of(self.call.shape.kind, self.call.shape.root as usize)
+        Pattern::of_call(&self.call)
     }
 
     /// The bytes of a reduction's result that this member gets.

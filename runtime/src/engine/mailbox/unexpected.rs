@@ -11,6 +11,8 @@ use std::sync::Weak;
 pub(crate) struct Arrived {
     pub envelope: Envelope,
     pub payload: SmallVec<[u8; size_of::<RequestToSend>()]>,
+    /// What the network keeps of its data.
+    pub buffered_bytes: usize,
 }
 
 impl Arrived {
@@ -24,7 +26,7 @@ impl Arrived {
     }
 
     pub fn footprint(&self) -> usize {
-        footprint(self.payload.len())
+        footprint(self.payload.len() + self.buffered_bytes)
     }
 }
 

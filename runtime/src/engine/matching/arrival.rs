@@ -32,7 +32,8 @@ impl Matcher<'_> {
 
     #[inline(never)]
     fn keep(&mut self, envelope: &Envelope, payload: &[u8]) {
-        let mut arrived = Arrived { envelope: *envelope, payload: SmallVec::from_slice(payload) };
+        let mut arrived =
+            Arrived { envelope: *envelope, payload: SmallVec::from_slice(payload), buffered_bytes: 0 };
         if self.runtime.mailboxes[self.image].private.has_lapsed.load(Relaxed) {
             self.free_unwanted();
         }
@@ -50,15 +51,18 @@ impl Matcher<'_> {
     /// Takes over the data of a rendezvous that is short enough, so that its sender goes on.
     fn buffer(&mut self, arrived: &mut Arrived) {
         let (rts, origin) = (arrived.request_to_send(), arrived.envelope.origin);
+        let has_room = self.state.unexpected_bytes <= BACKLOG_BYTES;
         match self.runtime.address_of(origin as usize) {
             _ if rts.len > BUFFERED_BYTES as u64 => {}
-            Address::Local(_) if self.state.unexpected_bytes <= BACKLOG_BYTES => {
+            Address::Local(_) if has_room => {
                 let mut data = Vec::new();
                 self.data_of(&rts).append_to(&mut data);
                 (arrived.envelope.content, arrived.payload) = (Content::Eager, data.into());
                 self.release(origin, &rts);
             }
-            Address::Remote(from) if credit_of(&rts).is_some() => {
+            // A sender without credit may only have missed the news that there is room.
+            Address::Remote(from) if has_room || credit_of(&rts).is_some() => {
+                arrived.buffered_bytes = rts.len as usize;
                 let buffered = self.runtime.network().buffer_long(self.image, from, rts);
                 arrived.payload.copy_from_slice(bytemuck::bytes_of(&buffered));
             }

@@ -89,7 +89,7 @@ pub(crate) fn take_fresh(
     after: impl FnOnce(&mut Table),
 ) {
     let (mailbox, rank) = (&runtime.mailboxes[image], runtime.rank_of(image));
-    // Earlier frames' messages are in the overflow list, to which none is added while we hold the lane.
+    // Earlier frames' messages are in the overflow list, to which no frame adds while we hold the lane.
     if mailbox.inbox.is_overflowing() {
         return;
     }

@@ -197,7 +197,7 @@ impl Network {
             // A put that follows a fence must not be seen before those in front of it.
             std::sync::atomic::fence(std::sync::atomic::Ordering::Release);
             for (index, data) in payload.chunks_exact(item).enumerate() {
-                piece.write(offset(index)?, Source::of(data), false)?;
+                piece.write(offset(index)?, Source::of(data))?;
             }
             self.waiters.bells.ring(&[self.image_of(head.to as usize)?]);
             return Some(());

@@ -1,7 +1,7 @@
 //! Buffers that a collective call has given to a rendezvous.
 //!
-//! They stay valid because a [`Bulk`] borrows them and cannot be dropped early, and because no thread of a
-//! job with a network unwinds out of a call before it has withdrawn its transfers (see `Poison`).
+//! They stay valid because a [`Bulk`] borrows them, and aborts the process if it is dropped early. No
+//! failure leads there: a thread of a job with a network stops where it is, or first withdraws its transfers.
 #![allow(unsafe_code)]
 
 use crate::base::span::{Held, Span};

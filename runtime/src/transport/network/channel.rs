@@ -141,6 +141,15 @@ impl Network {
         self.note_unreaped(MAX_LANES + lane, is_moving);
     }
 
+    #[inline(always)]
+    pub(super) fn has_transfers(&self) -> bool {
+        self.unreaped.load(Relaxed) >> MAX_LANES != 0
+    }
+
+    pub(super) fn has_frames_leaving(&self) -> bool {
+        self.unreaped.load(Relaxed) & ((1 << MAX_LANES) - 1) != 0
+    }
+
     fn note_unreaped(&self, bit: usize, is_set: bool) {
         match is_set {
             true => self.unreaped.fetch_or(1 << bit, Relaxed),

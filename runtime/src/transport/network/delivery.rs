@@ -157,6 +157,7 @@ impl<'a, T: Traffic + ?Sized> Delivery<'a, T> {
     #[inline(always)]
     fn next_window(&mut self, groups: usize) -> bool {
         self.first = if self.first == 0 { 1 } else { self.first + WINDOW };
+        // The partners may have been all the others.
         self.first.max(groups + 1) < self.link.nodes.len()
     }
 

@@ -168,8 +168,10 @@ impl Network {
         }
     }
 
-    /// Ends the sends of other nodes that have no receive here. For a job that has failed or ended.
+    /// Ends the sends of other nodes that have no receive here, if the job has failed or ended.
     pub(super) fn discard_unmatched(&self) {
-        self.lanes.iter().for_each(|lane| lane.rendezvous.lock().discard_unmatched());
+        if self.waiters.poison.is_set() {
+            self.lanes.iter().for_each(|lane| lane.rendezvous.lock().discard_unmatched());
+        }
     }
 }

@@ -3,7 +3,7 @@
 //! The first record to a node leaves at once. Those that follow gather in a pack, which leaves when
 //! it is full, when a thread that added to it waits, or when the helper comes round.
 
-use super::frame::{FRAME_BYTES, Frame, FrameHead, Head, MAX_PAYLOAD, NoticeHead, record_len};
+use super::frame::{FRAME_BYTES, Frame, FrameHead, Head, MAX_PAYLOAD, MessageHead, NoticeHead, record_len};
 use super::ledger::Ledger;
 use super::order::Number;
 use crate::base::dense::Dense;
@@ -108,9 +108,9 @@ impl Outgoing {
 
     /// Adds a record to a node's pack, after sending that if it is full.
     #[inline(always)]
-    pub fn add(&mut self, node: usize, head: &impl Head, payload: &[Source<'_>]) {
+    pub fn add<H: Head>(&mut self, node: usize, head: &H, payload: &[Source<'_>]) {
         let len = record_len(head, payload);
-        let (most, pack) = (self.most_packed(len), &mut self.peers.at(node).pack);
+        let (most, pack) = (self.most_packed::<H>(len), &mut self.peers.at(node).pack);
         match pack.is_empty() || pack.len() + len > most {
             true => self.start_pack(node).append(head, payload),
             false => pack.append(head, payload),
@@ -127,8 +127,10 @@ impl Outgoing {
 
     /// How long a pack may grow by a record of `len` bytes.
     #[inline(always)]
-    fn most_packed(&self, len: usize) -> usize {
+    fn most_packed<H: Head>(&self, len: usize) -> usize {
         match len {
+            // Accesses need no matching, and a long run of them can be fetched ahead.
+            _ if H::KIND != MessageHead::KIND => FRAME_BYTES,
             // The receiver works on one pack while the next is filled.
             ..=TINY_RECORD_BYTES => self.eager_bytes / 4,
             _ if 2 * len <= self.eager_bytes => self.eager_bytes,

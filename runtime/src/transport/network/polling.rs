@@ -93,7 +93,7 @@ impl Network {
     /// Asks MPI for a frame up to so many `times`, or once if there is other work.
     #[inline(always)]
     pub(super) fn poll_lane(&self, lane: usize, times: u32, claim: impl FnMut(Fresh<'_, '_>)) -> bool {
-        let times = if self.unreaped.load(Relaxed) >> MAX_LANES == 0 { times } else { 1 };
+        let times = if self.has_transfers() { 1 } else { times };
         let has_read = self.read_frame(lane, times, claim);
         self.attend();
         has_read || self.reap()
@@ -201,7 +201,6 @@ impl Network {
     }
 
     /// Polls until there are notices or it is time to stop `waiting`, since the helper may be stopped.
-    /// Only for a job that has failed.
     pub fn await_notices(&self, waiting: Duration) -> Vec<Notice> {
         let start = Instant::now();
         while self.notices.lock().is_empty() && start.elapsed() < waiting {
@@ -221,7 +220,7 @@ impl Network {
             self.flush_all();
             while self.poll() {}
             self.discard_unmatched();
-            let mut counts = [0, 0, u64::from(self.unreaped.load(Relaxed) % (1 << MAX_LANES))];
+            let mut counts = [0, 0, u64::from(self.has_frames_leaving())];
             for lane in &self.lanes {
                 counts[0] += lane.outgoing.lock().frames_sent;
                 counts[1] += lane.incoming.lock().frames_read;

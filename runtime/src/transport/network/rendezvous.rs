@@ -96,7 +96,8 @@ enum Stage {
     /// A receive into a buffer of our own, and what becomes of that.
     Buffering(Fate),
     Buffered(Vec<u8>),
-    Withdrawn,
+    /// It involves nothing any more: it has been withdrawn, or is between two stages.
+    Empty,
 }
 
 enum Room {
@@ -176,8 +177,8 @@ impl Rendezvous {
             .then_some((self.receives_started, self.sends_finished))
     }
 
-    /// Opens a send to `node`. `request` sends the request for it, and returns whether the data may follow
-    /// unasked. It is given the form for that case, and the form for the other.
+    /// Opens a send to `node`. `request` is given the request to send as paid for and as unpaid. It sends
+    /// one, and returns whether that was the first. Even then the data awaits clearance if no tag is free.
     pub fn send(
         &mut self,
         (node, answer_lane): (usize, usize),
@@ -190,18 +191,18 @@ impl Rendezvous {
         self.requests_made += 1;
         let name = self.requests_made << u32::BITS | key as u64;
         let tag = self.sender_tags.last().copied().filter(|_| len <= MOST_UNCLEARED_BYTES);
-        let form = |tag: Option<u32>, is_paid| {
+        let form = |tag: Option<u32>, is_paid: bool| {
             let place = Place {
                 tag: tag.unwrap_or(Place::AWAITS_CLEARANCE),
                 answer_lane: answer_lane as u16,
-                is_paid,
+                is_paid: is_paid.into(),
             };
             RequestToSend { request: name, len: len as u64, place: bytemuck::cast(place) }
         };
-        let may_follow = request(form(tag, 1), form(None, 0));
+        let is_paid = request(form(tag, true), form(None, false));
         let stage = Stage::Requested(spans, name);
         self.transfers.insert(Transfer { node, owner: Some(owner), stage, tag: None, is_stream: false });
-        if let Some(tag) = tag.filter(|_| may_follow) {
+        if let Some(tag) = tag.filter(|_| is_paid) {
             self.transfers[key].tag = self.sender_tags.pop();
             self.start_send(key, tag);
         }
@@ -209,7 +210,7 @@ impl Rendezvous {
 
     fn start_send(&mut self, key: usize, tag: u32) {
         let transfer = &mut self.transfers[key];
-        let Stage::Requested(spans, name) = std::mem::replace(&mut transfer.stage, Stage::Withdrawn) else {
+        let Stage::Requested(spans, name) = std::mem::replace(&mut transfer.stage, Stage::Empty) else {
             unreachable!("a send starts once")
         };
         transfer.stage = Stage::Sending(name);
@@ -238,7 +239,7 @@ impl Rendezvous {
             Some(Stage::Requested(_, name)) if *name == request && tag == ClearToSend::DECLINED => {
                 self.end(key)
             }
-            Some(Stage::Withdrawn) => {}
+            Some(Stage::Empty) => {}
             _ => return None,
         }
         Some(())
@@ -357,7 +358,7 @@ impl Rendezvous {
         for (key, bytes) in finished {
             let transfer = &mut self.transfers[key];
             self.streams -= usize::from(std::mem::take(&mut transfer.is_stream));
-            let stage = std::mem::replace(&mut transfer.stage, Stage::Withdrawn);
+            let stage = std::mem::replace(&mut transfer.stage, Stage::Empty);
             let (count, tags) = match stage {
                 Stage::Sending(_) => (&mut self.sends_finished, &mut self.sender_tags),
                 _ => (&mut self.receives_finished, &mut self.receiver_tags),
@@ -382,7 +383,7 @@ impl Rendezvous {
             } else if let Some(owner) = transfer.owner.take_if(|owner| owner.image == image) {
                 transfer.stage = match transfer.stage {
                     Stage::Buffering(_) => Stage::Buffering(Fate::Dropped),
-                    _ => Stage::Withdrawn,
+                    _ => Stage::Empty,
                 };
                 if let Caller::Collective(end) = owner.call {
                     end.release(false);
@@ -398,7 +399,8 @@ impl Rendezvous {
         self.channel.iter().for_each(|channel| channel.discard_unmatched());
     }
 
-    /// Once nothing is being sent. Any receives are those of leaked handles, whose senders have been stopped.
+    /// Once nothing is being sent. What is left is the messages of leaked handles, whose threads have been
+    /// stopped. Handles make no collective calls.
     pub fn close(&mut self) {
         self.moving.cancel_receives();
         self.transfers.clear();

@@ -120,7 +120,10 @@ impl<'a> Spread<'a> {
                 // In place, the fold overwrites what this part of the send reads.
                 self.link.finish(receiving.into_iter().chain(sends.next().flatten())).await;
                 if let Some((fold, landing)) = fold.zip(landing) {
+                    // An operator that panics must stop here, since MPI still has the later parts.
+                    let tripwire = self.link.network.waiters.tripwire();
                     fold.of(part.clone()).with(landing.slice(part).source());
+                    tripwire.disarm();
                 }
             }
             self.link.finish(sends.flatten()).await;

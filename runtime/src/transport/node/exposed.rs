@@ -33,7 +33,8 @@ struct Near(Piece, usize);
 impl NearPieces {
     /// `images` tells, rank by rank, which members are in this node.
     ///
-    /// Where ranks of other nodes lie between, their pieces are empty. An access that fits one moves nothing.
+    /// Where ranks of other nodes lie between, their pieces are empty. An access that fits one moves nothing,
+    /// and at worst wakes the first image in vain.
     pub fn new(allocation: &Allocation, images: impl Iterator<Item = Option<usize>>) -> Self {
         let near = |image: usize| Some(Near(Piece::clone(allocation.pieces[image].get()?), image));
         let mut pieces = Vec::from_iter(images.map(|image| near(image?)));

@@ -21,7 +21,7 @@ pub(crate) use distance::{Distance, is_far_away, measure_is_far};
 pub use exposed::SemaphoreId;
 pub(crate) use exposed::{Allocation, Exposed, NearPieces, Served};
 pub(crate) use inbox::{BACKLOG_BYTES, Inbox, Popped, Pressure, Reader, Records, SLOT_BYTES};
-pub(crate) use loan::{Contribution, LentSources, Remote, SEGMENT_BYTES, whole_elements};
+pub(crate) use loan::{Contribution, LentSources, RemoteBlocks, SEGMENT_BYTES, whole_elements};
 pub(crate) use pattern::{Group, Pattern};
 pub(crate) use piece::{Arithmetic, OwnPiece, Piece, Update};
 pub(crate) use ring::INLINE_BYTES;

@@ -1,6 +1,6 @@
 //! Whose blocks go where in a call, and which of those ranks share a board.
 
-use crate::base::call::Kind;
+use crate::base::call::{Call, Kind};
 use std::ops::Range;
 
 /// Whose blocks go where.
@@ -29,6 +29,11 @@ impl Pattern {
                 Gather | GatherAll | Exchange | Split | Collect | GatherUneven | ExchangeUneven
             ),
         }
+    }
+
+    #[inline(always)]
+    pub fn of_call(call: &Call) -> Self {
+        Self::of(call.shape.kind, call.shape.root as usize)
     }
 
     #[inline(always)]

@@ -53,7 +53,7 @@ pub(crate) struct Piece {
     widths: usize,
 }
 
-// SAFETY: the piece owns its memory, and every shared access is atomic.
+// SAFETY: the memory lasts as long as any clone, and every shared access is atomic.
 unsafe impl Send for Piece {}
 // SAFETY: likewise.
 unsafe impl Sync for Piece {}
@@ -121,14 +121,13 @@ impl Piece {
             .then(|| self.start.wrapping_add(offset))
     }
 
-    /// `None`, and nothing is written, if the bytes do not fit. A long write that `streams` goes past
-    /// the caches, which is faster if its reader shares none with us.
+    /// `None`, and nothing is written, if the bytes do not fit.
     #[inline(always)]
-    pub fn write(&self, offset: usize, data: Source<'_>, streams: bool) -> Option<()> {
-        self.write_asking(offset, data, || streams)
+    pub fn write(&self, offset: usize, data: Source<'_>) -> Option<()> {
+        self.write_asking(offset, data, || false)
     }
 
-    /// As [`Self::write`]. Only a long write asks whether it `streams`.
+    /// The same. A long write asks whether it `streams` past the caches, which is faster if its reader shares none with us.
     #[inline(always)]
     pub fn write_asking(
         &self,
@@ -163,8 +162,8 @@ impl Piece {
         // SAFETY: whole lines, at least one, inside both the piece and `data`.
         let is_streamed = unsafe { opaque_stream(start.add(head), data.start().add(head), tail - head) };
         let tail = if is_streamed { tail } else { head };
-        self.write(offset, data.slice(0..head), false)?;
-        self.write(offset + tail, data.slice(tail..data.len()), false)
+        self.write(offset, data.slice(0..head))?;
+        self.write(offset + tail, data.slice(tail..data.len()))
     }
 
     /// Starts fetching the line at `offset`, for an update.

@@ -9,7 +9,7 @@ use crate::base::span::{Source, Target, total_len};
 use crate::base::thresholds::{BUNDLED_BYTES, ROUTED_BYTES};
 use crate::engine::collective::crossing::{lent, pairs};
 use crate::engine::collective::methods::Method;
-use crate::transport::node::{Remote, Seat};
+use crate::transport::node::{RemoteBlocks, Seat};
 
 impl UnevenMove<'_> {
     fn groups(&self) -> usize {
@@ -62,7 +62,7 @@ impl UnevenMove<'_> {
             self.places(sink, &[]);
         }
         if !answer.piece(self.groups()).is_empty() {
-            let cross = async |remote: &Remote<'_>| {
+            let cross = async |remote: &RemoteBlocks<'_>| {
                 view.link().deliver_long(&lent(view, pattern, remote), self.most_bundled()).await
             };
             seat.move_remote_pieces(view.own_group(), self.pieces, &places, &missing, cross).await;

@@ -43,7 +43,7 @@ impl<'a> Contribution<'a> {
     }
 
     fn pattern(&self) -> Pattern {
-        Pattern::of(self.call.shape.kind, self.call.shape.root as usize)
+        Pattern::of_call(self.call)
     }
 
     /// The root's seat, if there is a root and it is in this group.

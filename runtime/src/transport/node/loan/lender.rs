@@ -31,13 +31,14 @@ pub(super) enum Purpose {
     Shares,
     Windows,
     Scan,
+    /// The last, as [`RENEWAL`] assumes.
     Pipeline,
 }
 
 /// All that decides which bytes a member touches in a step: its stage, and its call's shape, count and
 /// element size. The stage is a [`Purpose`], and above that how often the loan has been renewed.
 type Terms = [usize; 4];
-const RENEWAL: usize = 8;
+const RENEWAL: usize = Purpose::Pipeline as usize + 1;
 /// In a loan, the stage shares its word with the number of sources, so that most loans fill one cache line.
 const SOURCES_SHIFT: u32 = u32::BITS;
 const FIRST_SPAN: usize = size_of::<Terms>() / size_of::<usize>();
@@ -149,6 +150,7 @@ impl Seat {
     #[inline]
     fn open(&self, terms: Terms) -> impl Future<Output = Loans<'_>> {
         poll_fn(move |_| {
+            assert!(!self.board.visiting[self.index].load(Relaxed), "the first visit to end would end both");
             self.board.visiting[self.index].store(true, Relaxed);
             fence(SeqCst);
             let loans = Loans { seat: self, terms };

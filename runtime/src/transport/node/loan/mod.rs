@@ -10,5 +10,5 @@ mod moves;
 mod share;
 
 pub(crate) use folds::{Contribution, SEGMENT_BYTES};
-pub(crate) use moves::{LentSources, Remote};
+pub(crate) use moves::{LentSources, RemoteBlocks};
 pub(crate) use share::whole_elements;

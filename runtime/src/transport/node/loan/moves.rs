@@ -23,12 +23,12 @@ impl LentSources<'_> {
 }
 
 /// The blocks that a group trades with the others, which are its leader's to move.
-pub(crate) struct Remote<'a> {
+pub(crate) struct RemoteBlocks<'a> {
     layout: Layout<'a>,
     loans: Loans<'a>,
 }
 
-impl Remote<'_> {
+impl RemoteBlocks<'_> {
     /// The block that a seat sends to the rank `to`.
     #[inline]
     pub fn source(&self, seat: usize, to: usize) -> Source<'_> {
@@ -69,7 +69,7 @@ impl Seat {
         group: Group<'_>,
         source: Source<'_>,
         target: Target<'_>,
-        cross: impl AsyncFnOnce(&Remote<'_>),
+        cross: impl AsyncFnOnce(&RemoteBlocks<'_>),
     ) {
         let call = self.current_call();
         let (len, me, is_networked) = (call.block_bytes(), group.ranks[self.index()], group.is_networked());
@@ -127,7 +127,7 @@ impl Seat {
         pieces: &[Source<'_>],
         places: &[Target<'_>],
         missing: &[usize],
-        cross: impl AsyncFnOnce(&Remote<'_>),
+        cross: impl AsyncFnOnce(&RemoteBlocks<'_>),
     ) {
         let call = self.current_call();
         let layout = Layout::of(&call, group, None);
@@ -153,7 +153,7 @@ struct Layout<'a> {
 impl<'a> Layout<'a> {
     #[inline]
     fn of(call: &Call, group: Group<'a>, even_len: Option<usize>) -> Self {
-        Self { pattern: Pattern::of(call.shape.kind, call.shape.root as usize), group, even_len }
+        Self { pattern: Pattern::of_call(call), group, even_len }
     }
 
     /// A run of a member's blocks, given its spans by index. An uneven run is one block.
@@ -180,9 +180,9 @@ impl<'a> Layout<'a> {
     }
 
     /// The leader moves remote blocks straight from and into the members' buffers.
-    async fn lead(&self, lender: &mut Lender<'_>, cross: impl AsyncFnOnce(&Remote<'_>)) {
+    async fn lead(&self, lender: &mut Lender<'_>, cross: impl AsyncFnOnce(&RemoteBlocks<'_>)) {
         if lender.elect().await {
-            cross(&Remote { layout: *self, loans: lender.visit().await }).await;
+            cross(&RemoteBlocks { layout: *self, loans: lender.visit().await }).await;
         }
     }
 
