@@ -1,7 +1,7 @@
 //! Acting for one image: what moves while one of its threads waits.
 
 use super::handler::is_in_handler;
-use super::mailbox::{Mailbox, Outcome};
+use super::mailbox::{Locked, Mailbox, Outcome};
 use super::matching::{Matcher, drive_mailbox, take_fresh, with_matcher};
 use super::parked::Parked;
 use super::runtime::Runtime;
@@ -197,8 +197,22 @@ impl Actor {
     /// Does `work` in the image's mailbox. Unwinds if the job has failed.
     #[inline(always)]
     pub(super) fn with_matcher<R>(&self, work: impl FnOnce(&mut Matcher<'_>, &mut Reader) -> R) -> R {
+        self.with_locked_matcher(self.lock_mailbox(), work)
+    }
+
+    /// Until there is a matcher, no user's buffer may be touched.
+    #[inline(always)]
+    pub(super) fn lock_mailbox(&self) -> Locked<'_> {
         self.check_not_in_handler();
-        let locked = self.mailbox().private.state.lock();
+        self.mailbox().private.state.lock()
+    }
+
+    #[inline(always)]
+    pub(super) fn with_locked_matcher<R>(
+        &self,
+        locked: Locked<'_>,
+        work: impl FnOnce(&mut Matcher<'_>, &mut Reader) -> R,
+    ) -> R {
         with_matcher(&self.runtime, self.image, locked, true, work)
             .unwrap_or_else(|| self.waiters().poison.unwind())
     }

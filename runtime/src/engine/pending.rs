@@ -3,7 +3,8 @@
 use super::actor::Actor;
 use super::handler::is_in_handler;
 use super::mailbox::{
-    Arrived, BLOCKING, Outcome, OwnedBuffer, Query, RequestList, Stage, Status, Table, VecLanding,
+    Arrived, BLOCKING, Locked, Outcome, OwnedBuffer, Query, RequestList, Stage, State, Status, Table,
+    VecLanding,
 };
 use super::matching::close_untaken;
 use super::runtime::Address;
@@ -175,23 +176,32 @@ impl Pending {
         element: &'static Element,
         scope: Option<&RequestList>,
     ) -> Self {
-        actor.with_matcher(
-            #[inline(always)]
-            |matcher, _| {
-                let (key, entry) = matcher.state.requests.open(Stage::Expecting, query, scope);
-                (entry.element, entry.element_type) = (element.fingerprint(), element);
-                (entry.target, entry.vec) = match landing {
-                    Landing::Slice(target) => (target, None),
-                    Landing::Vec(vec) => (Held::default(), Some(vec)),
-                };
-                let pending = Self::new(key);
-                if matcher.state.unexpected.is_empty() || !matcher.match_unexpected(key) {
-                    matcher.state.expected.push(key);
-                    pending.seen.set(actor.mailbox().private.changes.load(Relaxed));
-                }
-                pending
-            },
-        )
+        let (private, mut locked) = (&actor.mailbox().private, actor.lock_mailbox());
+        let State { requests, expected, unexpected, .. } = &mut locked.1;
+        let (key, entry) = requests.open(Stage::Expecting, query, scope);
+        (entry.element, entry.element_type) = (element.fingerprint(), element);
+        (entry.target, entry.vec) = match landing {
+            Landing::Slice(target) => (target, None),
+            Landing::Vec(vec) => (Held::default(), Some(vec)),
+        };
+        if !unexpected.is_empty() {
+            return Self::receive_unexpected(actor, locked, key);
+        }
+        expected.push(key);
+        Self { key, seen: private.changes.load(Relaxed).into() }
+    }
+
+    /// The rest of [`Self::receive`], when messages are waiting.
+    #[inline(never)]
+    fn receive_unexpected(actor: &Actor, locked: Locked<'_>, key: usize) -> Self {
+        let pending = Self::new(key);
+        actor.with_locked_matcher(locked, |matcher, _| {
+            if !matcher.match_unexpected(key) {
+                matcher.state.expected.push(key);
+                pending.seen.set(actor.mailbox().private.changes.load(Relaxed));
+            }
+        });
+        pending
     }
 
     /// Moves messages along, and if the request has finished, runs `then` under the same lock.

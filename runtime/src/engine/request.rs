@@ -98,11 +98,12 @@ impl<'scope, B> Request<'scope, B> {
             // One pass through the mailbox collects all that have finished in a row.
             let pending = pending.clone();
             let mut collect = |mut collector: Collector<'_>| {
-                while let Some(next) = requests.as_mut_slice().first_mut()
-                    && next.0.collect(&mut collector, &mut outputs)
-                {
-                    requests.next();
+                let (rest, mut count) = (requests.as_mut_slice(), 0);
+                while count < rest.len() && rest[count].0.collect(&mut collector, &mut outputs) {
+                    count += 1;
                 }
+                // The first has finished, or this would not run.
+                requests.nth(count - 1);
             };
             actor.wait(&pending.describe(actor), || pending.try_finish(actor, 0, &mut collect));
         }

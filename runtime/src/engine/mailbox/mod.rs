@@ -21,7 +21,7 @@ pub(crate) use unexpected::{Arrived, request_to_send_in, status_of};
 use super::handler::Service;
 use crate::base::dense::Dense;
 use crate::base::envelope::ByClass;
-use crate::base::sync::{AtomicBool, AtomicU64, Mutex, Ordering::Relaxed};
+use crate::base::sync::{AtomicBool, AtomicU64, Mutex, MutexGuard, Ordering::Relaxed};
 use crate::transport::node::{Inbox, Reader, Records};
 use crossbeam_utils::CachePadded;
 use owned::OwnedBuffers;
@@ -53,6 +53,8 @@ pub(crate) struct Private {
     pub active_sent: AtomicU64,
     pub states_lent: AtomicU64,
 }
+
+pub(crate) type Locked<'a> = MutexGuard<'a, (Reader, State)>;
 
 #[derive(Default)]
 pub(crate) struct State {

@@ -80,11 +80,12 @@ impl<T, const N: usize> Queue<T, N> {
 
     /// Removes the oldest match.
     #[inline(always)]
-    pub fn take(&mut self, search: &impl Search<T, N>) -> Option<T> {
+    pub fn take(&mut self, search: impl Search<T, N>) -> Option<T> {
         if self.index.is_none() && search.matches(self.recent.front()?) {
             return self.recent.pop_front();
         }
-        self.take_out_of_order(search)
+        std::hint::cold_path();
+        self.take_out_of_order(&{ search })
     }
 
     #[inline(never)]
@@ -236,11 +237,11 @@ mod tests {
     /// Takes from both, and checks that the queue agrees with a plain search of the list.
     fn take_both<T: PartialEq + std::fmt::Debug, const N: usize>(
         (queue, list): &mut (Queue<T, N>, Vec<T>),
-        search: &impl Search<T, N>,
+        search: &(impl Search<T, N> + Copy),
     ) -> bool {
         let oldest = list.iter().position(|item| search.matches(item)).map(|position| list.remove(position));
         assert_eq!(queue.peek(search), oldest.as_ref());
-        assert_eq!(queue.take(search), oldest);
+        assert_eq!(queue.take(*search), oldest);
         assert_eq!(queue.is_empty(), list.is_empty());
         oldest.is_some()
     }
@@ -286,9 +287,9 @@ mod tests {
         }
         fastrand::Rng::with_seed(1).shuffle(&mut serials);
         for serial in serials {
-            assert_eq!(messages.take(&Pattern::all_for(&envelope(1, 0, 0))[3]), None);
-            assert_eq!(messages.take(&Pattern::all_for(&of(serial))[2]).unwrap().1, serial);
-            assert_eq!(receives.take(&of(serial)).unwrap().1, serial);
+            assert_eq!(messages.take(Pattern::all_for(&envelope(1, 0, 0))[3]), None);
+            assert_eq!(messages.take(Pattern::all_for(&of(serial))[2]).unwrap().1, serial);
+            assert_eq!(receives.take(of(serial)).unwrap().1, serial);
         }
         assert!(LOOKS.get() < 10 * ITEMS && messages.is_empty() && receives.is_empty());
     }

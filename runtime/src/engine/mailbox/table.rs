@@ -5,7 +5,7 @@
 
 use super::queue::{Pattern, Search};
 use crate::base::element::Element;
-use crate::base::envelope::{Envelope, INTERNAL};
+use crate::base::envelope::{Content, Envelope, INTERNAL};
 use crate::base::line::SourceLine;
 use crate::base::span::{Held, Target, resize_for_landing};
 use crate::base::sync::{AtomicUsize, Ordering::Relaxed};
@@ -120,16 +120,17 @@ impl Query {
 }
 
 /// The search for a message's receive, among the keys of entries.
-pub(crate) struct ReceiveFor<'a>(pub &'a Envelope, pub &'a Table);
+#[derive(Clone, Copy)]
+pub(crate) struct ReceiveFor<'a>(pub Envelope, pub &'a Table);
 
 impl Search<usize, 1> for ReceiveFor<'_> {
     fn wanted(&self) -> impl IntoIterator<Item = Pattern> {
-        Pattern::all_for(self.0)
+        Pattern::all_for(&self.0)
     }
 
     #[inline(always)]
     fn matches(&self, key: &usize) -> bool {
-        self.1.entries[*key].query.pattern().matches(self.0)
+        self.1.entries[*key].query.pattern().matches(&self.0)
     }
 
     fn patterns_of(&self, key: &usize) -> [Pattern; 1] {
@@ -243,6 +244,21 @@ impl Entry {
             },
         };
         Some(format!("the message from rank {source} with tag {tag} {problem}"))
+    }
+
+    /// Sizes a receive's `Vec` for the message that has matched, or notes that this does not fit.
+    #[inline(never)]
+    pub fn make_room(&mut self, element: u64, content: Content) {
+        if self.element != element {
+            (self.fit, self.element) = (Fit::WrongType, element);
+        } else if self.vec.is_none() || content != Content::Owned {
+            if let Some(vec) = self.vec.take() {
+                self.target = vec.resize_to(self.status.bytes).unwrap_or_default();
+            }
+            if self.target.span().len() < self.status.bytes {
+                self.fit = Fit::Truncated;
+            }
+        }
     }
 
     /// Where the data of the message that has matched goes.

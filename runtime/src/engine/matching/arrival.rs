@@ -5,7 +5,7 @@ use crate::base::envelope::{BUFFERED_BYTES, Class, Content, Envelope, RequestToS
 use crate::base::span::Source;
 use crate::base::sync::Ordering::Relaxed;
 use crate::engine::mailbox::{
-    Arrived, Fit, OwnedBuffer, Pattern, ReceiveFor, Stage, request_to_send_in, status_of,
+    Arrived, Fit, OwnedBuffer, Pattern, ReceiveFor, Stage, State, request_to_send_in, status_of,
 };
 use crate::engine::runtime::Address;
 use crate::transport::network::{CreditUse, credit_of};
@@ -21,17 +21,23 @@ impl Matcher<'_> {
             Content::Reply => self.take_reply(envelope, payload),
             Content::Finished => self.finish(bytemuck::pod_read_unaligned::<u64>(payload) as usize),
             Content::Push => self.push(envelope.origin, bytemuck::pod_read_unaligned(payload)),
-            Content::Eager | Content::RequestToSend | Content::Owned => {
-                match self.state.expected.take(&ReceiveFor(envelope, &self.state.requests)) {
-                    Some(key) => self.land(key, envelope, payload),
-                    None => self.keep(envelope, payload),
-                }
-            }
+            Content::Eager | Content::RequestToSend | Content::Owned => self.take_tagged(*envelope, payload),
+        }
+    }
+
+    /// Functions out of line get a copy of the envelope, so that the original can stay in registers.
+    #[inline(always)]
+    pub(super) fn take_tagged(&mut self, envelope: Envelope, payload: &[u8]) {
+        let State { expected, requests, .. } = &mut *self.state;
+        match expected.take(ReceiveFor(envelope, requests)) {
+            Some(key) => self.land(key, envelope, payload),
+            None => self.keep(&{ envelope }, payload),
         }
     }
 
     #[inline(never)]
     fn keep(&mut self, envelope: &Envelope, payload: &[u8]) {
+        self.has_changed = true;
         let mut arrived =
             Arrived { envelope: *envelope, payload: SmallVec::from_slice(payload), buffered_bytes: 0 };
         if self.runtime.mailboxes[self.image].private.has_lapsed.load(Relaxed) {
@@ -74,13 +80,13 @@ impl Matcher<'_> {
     pub fn match_unexpected(&mut self, key: usize) -> bool {
         let pattern = self.state.requests.entries[key].query.pattern();
         let Some(arrived) = self.take_unexpected(&pattern) else { return false };
-        self.land(key, &arrived.envelope, &arrived.payload);
+        self.land(key, arrived.envelope, &arrived.payload);
         true
     }
 
     #[inline(always)]
     pub(super) fn take_unexpected(&mut self, pattern: &Pattern) -> Option<Arrived> {
-        let arrived = self.state.unexpected.take(pattern)?;
+        let arrived = self.state.unexpected.take(*pattern)?;
         self.state.unexpected_bytes -= arrived.footprint();
         self.gauge(Pressure::Unexpected, self.state.unexpected_bytes);
         Some(arrived)
@@ -88,24 +94,18 @@ impl Matcher<'_> {
 
     /// Moves a message into the receive `key`.
     #[inline(always)]
-    fn land(&mut self, key: usize, envelope: &Envelope, payload: &[u8]) {
+    fn land(&mut self, key: usize, envelope: Envelope, payload: &[u8]) {
         let entry = &mut self.state.requests.entries[key];
-        entry.status = status_of(envelope, payload);
-        if entry.element != envelope.element {
-            (entry.fit, entry.element) = (Fit::WrongType, envelope.element);
-        } else if entry.vec.is_none() || envelope.content != Content::Owned {
-            if let Some(vec) = entry.vec.take() {
-                entry.target = vec.resize_to(entry.status.bytes).unwrap_or_default();
-            }
-            if entry.target.span().len() < entry.status.bytes {
-                entry.fit = Fit::Truncated;
-            }
+        entry.status = status_of(&envelope, payload);
+        // The target of a receive into a `Vec` is empty so far.
+        if entry.element != envelope.element || entry.target.span().len() < entry.status.bytes.max(1) {
+            entry.make_room(envelope.element, envelope.content);
         }
         if envelope.content != Content::Eager {
-            return self.land_rendezvous(key, envelope, request_to_send_in(payload));
+            return self.land_rendezvous(key, &{ envelope }, request_to_send_in(payload));
         }
         if entry.fit == Fit::Fits {
-            entry.room().copy_from(Source::of(payload));
+            entry.target.span().slice(0..payload.len()).copy_from(Source::of(payload));
         }
         self.repay(envelope.origin, Class::Tagged, payload.len());
         self.finish(key);

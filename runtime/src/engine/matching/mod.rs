@@ -9,12 +9,12 @@ mod unread;
 pub(crate) use unread::unread;
 
 use super::handler::is_in_handler;
-use super::mailbox::{Entry, Fit, Stage, State, Table};
+use super::mailbox::{Entry, Fit, Locked, Stage, State, Table};
 use super::runtime::{Address, Runtime};
 use super::watcher::Watcher;
 use crate::base::envelope::{Class, Content, footprint};
 use crate::base::error::{Error, ErrorKind};
-use crate::base::sync::{MutexGuard, Ordering::*};
+use crate::base::sync::Ordering::*;
 use crate::transport::network::Fresh;
 use crate::transport::node::{Popped, Pressure, Reader};
 
@@ -39,7 +39,7 @@ pub(crate) struct Matcher<'a> {
 pub(crate) fn with_matcher<R>(
     runtime: &Runtime,
     image: usize,
-    mut locked: MutexGuard<'_, (Reader, State)>,
+    mut locked: Locked<'_>,
     is_own: bool,
     work: impl FnOnce(&mut Matcher<'_>, &mut Reader) -> R,
 ) -> Option<R> {
@@ -101,18 +101,18 @@ pub(crate) fn take_fresh(
         false,
         #[inline(always)]
         |matcher, _| {
-            while let Some((envelope, payload)) = fresh.take_message_if(
-                rank,
-                #[inline(always)]
-                |envelope| match envelope.content {
-                    Content::Eager | Content::RequestToSend => !matcher.state.expected.is_empty(),
-                    Content::Reply => true,
-                    // A handler could keep the lane for any length of time.
-                    _ => false,
-                },
-            ) {
-                matcher.take_in(&envelope, payload);
-                matcher.has_changed = true;
+            if !matcher.state.expected.is_empty() {
+                fresh.take_eager(
+                    rank,
+                    #[inline(always)]
+                    |envelope, payload| {
+                        matcher.take_tagged(envelope, payload);
+                        !matcher.state.expected.is_empty()
+                    },
+                );
+            }
+            if !fresh.is_empty() {
+                matcher.take_mixed(&mut fresh);
             }
             after(&mut matcher.state.requests);
         },
@@ -166,6 +166,21 @@ impl Matcher<'_> {
         }
     }
 
+    /// The rest of [`take_fresh`], for a frame that has more than eager messages.
+    #[inline(never)]
+    fn take_mixed(&mut self, fresh: &mut Fresh<'_, '_>) {
+        let rank = self.runtime.rank_of(self.image);
+        while let Some((envelope, payload)) = fresh.take_message_if(rank, |envelope| match envelope.content {
+            Content::Eager | Content::RequestToSend => !self.state.expected.is_empty(),
+            Content::Reply => true,
+            // A handler could keep the lane for any length of time.
+            _ => false,
+        }) {
+            self.take_in(&envelope, payload);
+            self.has_changed = true;
+        }
+    }
+
     fn gauge(&self, pressure: Pressure, bytes: usize) {
         if self.runtime.mailboxes[self.image].inbox.gauge(pressure, bytes) {
             self.runtime.waiters.bells.ring_all();
@@ -207,12 +222,19 @@ impl Matcher<'_> {
     fn finish(&mut self, key: usize) {
         let entry = &mut self.state.requests.entries[key];
         entry.stage = Stage::Done;
-        if entry.watcher.is_some() {
-            entry.watcher.take().into_iter().for_each(Watcher::notify);
+        if entry.watcher.is_some() | entry.is_detached {
+            self.announce(key);
         }
+        self.has_changed = true;
+    }
+
+    /// Acts on the end of a request that nobody is going to look at.
+    #[inline(never)]
+    fn announce(&mut self, key: usize) {
+        let entry = &mut self.state.requests.entries[key];
+        entry.watcher.take().into_iter().for_each(Watcher::notify);
         if entry.is_detached {
             close_untaken(self.runtime, self.image, &mut self.state.requests, key);
         }
-        self.has_changed = true;
     }
 }

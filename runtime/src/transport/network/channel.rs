@@ -13,6 +13,7 @@ use crate::base::wait::Waiters;
 use crate::transport::node::{Exposed, Inbox};
 use crossbeam_utils::CachePadded;
 use rustc_hash::FxHashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 /// An image on another node.
@@ -189,9 +190,13 @@ impl Network {
     /// The image `rank`, if it is on `node` and that is not this one.
     #[inline(always)]
     pub(super) fn remote(&self, node: usize, rank: u64) -> Option<Remote> {
-        let ranks = self.first_ranks[node]..self.first_ranks[node + 1];
-        (node != self.node && ranks.contains(&(rank as usize)))
-            .then_some(Remote { rank: rank as usize, node })
+        self.senders_on(node).contains(&(rank as usize)).then_some(Remote { rank: rank as usize, node })
+    }
+
+    /// The ranks of a node, unless it is this one.
+    #[inline(always)]
+    pub(super) fn senders_on(&self, node: usize) -> Range<usize> {
+        if node == self.node { 0..0 } else { self.first_ranks[node]..self.first_ranks[node + 1] }
     }
 
     /// Whether anyone has polled since the last call.

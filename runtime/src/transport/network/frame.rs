@@ -3,7 +3,7 @@
 //! A frame is a [`FrameHead`] and a run of records. A record is a [`Prefix`], a head whose type the prefix
 //! names, and a payload. All nodes run one build, so integers are in native order and there is no version.
 
-use crate::base::envelope::{Class, Envelope, RequestToSend};
+use crate::base::envelope::{Class, Content, Envelope, RequestToSend};
 use crate::base::span::{Source, Target, total_len};
 use crate::transport::node::{Arithmetic, SemaphoreId, Update};
 use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
@@ -122,9 +122,15 @@ impl MessageHead {
     /// `None` if the content is of no kind.
     #[inline(always)]
     pub fn envelope(self) -> Option<Envelope> {
-        let Self { context, content, origin, element, tag, source, .. } = self;
-        Some(Envelope {
-            content: bytemuck::checked::try_cast(content).ok()?,
+        self.envelope_of(bytemuck::checked::try_cast(self.content).ok()?)
+    }
+
+    /// `None` if the content is of another kind.
+    #[inline(always)]
+    pub fn envelope_of(self, content: Content) -> Option<Envelope> {
+        let Self { context, origin, element, tag, source, .. } = self;
+        (self.content == content as u32).then_some(Envelope {
+            content,
             origin,
             source,
             tag,

@@ -12,8 +12,8 @@ use crate::base::span::Source;
 use std::collections::VecDeque;
 
 pub(super) const SPARE_FRAMES: usize = 16;
-/// Up to here, a record takes longer to match than to move.
-const TINY_RECORD_BYTES: usize = 128;
+/// A pack has one message for so many bytes of the eager limit: 24 on Open MPI's shared memory, and 400 on TCP.
+const EAGER_BYTES_PER_MESSAGE: usize = 160;
 
 /// What a lane knows of one node that it sends to.
 #[derive(Default)]
@@ -132,7 +132,7 @@ impl Outgoing {
             // Accesses need no matching, and a long run of them can be fetched ahead.
             _ if H::KIND != MessageHead::KIND => FRAME_BYTES,
             // The receiver works on one pack while the next is filled.
-            ..=TINY_RECORD_BYTES => self.eager_bytes / 4,
+            ..EAGER_BYTES_PER_MESSAGE => len * (self.eager_bytes / EAGER_BYTES_PER_MESSAGE),
             _ if 2 * len <= self.eager_bytes => self.eager_bytes,
             // Long records share the cost of MPI's rendezvous.
             _ => FRAME_BYTES,

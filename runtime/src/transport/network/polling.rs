@@ -38,6 +38,27 @@ impl<'frame> Fresh<'_, 'frame> {
         Some(taken)
     }
 
+    /// Hands `take` the next records, for as long as they are eager messages for the image `rank`, and it asks for more.
+    #[inline(always)]
+    pub fn take_eager(&mut self, rank: usize, mut take: impl FnMut(Envelope, &[u8]) -> bool) {
+        let (senders, mut frame) = (self.network.senders_on(self.node), *self.frame);
+        let mut run = Fresh { frame: &mut frame, ..*self };
+        let accept = |head: MessageHead, payload| {
+            let envelope = head.envelope_of(Content::Eager)?;
+            (head.to as usize == rank && senders.contains(&(envelope.origin as usize)))
+                .then_some((envelope, payload))
+        };
+        while let Some((envelope, payload)) = run.take_with(accept)
+            && take(envelope, payload)
+        {}
+        *self.frame = frame;
+    }
+
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.frame.is_empty()
+    }
+
     /// Takes the next record, if it is a message for the image `rank`, and is `wanted`.
     #[inline(always)]
     pub fn take_message_if(
