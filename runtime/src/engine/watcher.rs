@@ -1,12 +1,11 @@
 //! How a call tells a set of requests that it has finished.
 
-use crate::base::sync::Mutex;
-use std::collections::VecDeque;
+use crossbeam_queue::SegQueue;
 use std::sync::Arc;
 
 /// The indices of a set's requests that have finished, in that order.
 #[derive(Clone, Default)]
-pub(crate) struct Finished(Arc<Mutex<VecDeque<usize>>>);
+pub(crate) struct Finished(Arc<SegQueue<usize>>);
 
 impl Finished {
     pub fn watcher(&self, index: usize) -> Watcher {
@@ -14,7 +13,7 @@ impl Finished {
     }
 
     pub fn pop(&self) -> Option<usize> {
-        self.0.lock().pop_front()
+        self.0.pop()
     }
 }
 
@@ -27,6 +26,6 @@ impl Watcher {
     /// The caller then rings the image's bell.
     #[inline(never)]
     pub fn notify(self) {
-        self.finished.0.lock().push_back(self.index);
+        self.finished.0.push(self.index);
     }
 }

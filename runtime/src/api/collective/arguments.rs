@@ -45,7 +45,12 @@ impl<'a> Operation<'a> {
         let blocks = |used: bool, split: bool| if used && split { size } else { used.into() };
         let (source_blocks, target_blocks) =
             (blocks(sends, pattern.split_source), blocks(receives, pattern.split_target));
-        let per_block = |len: usize, blocks: usize| if blocks == 1 { len } else { len / size };
+        let per_block = |len: usize, blocks: usize| match blocks {
+            1 => len,
+            // A division is a twentieth of a short call.
+            _ if size.is_power_of_two() => len >> size.trailing_zeros(),
+            _ => len / size,
+        };
 
         let mut offset = 0;
         let mut share = |count| {

@@ -2,7 +2,7 @@
 
 use crate::api::team::Team;
 use crate::base::call::{Kind, OperatorName};
-use crate::base::span::Combine;
+use crate::base::span::{Combine, Source, Target};
 use crate::engine::Actor;
 use crate::engine::collective::{Alone, Method, Operation, Posted, posts};
 use crate::engine::membership::Member;
@@ -61,25 +61,35 @@ impl Operation<'_> {
         );
     }
 
-    /// Inlined, so that the choice is made as the call is compiled.
+    /// Inlined, since most of the choice and of the call's signature is known as that is compiled.
     #[inline(always)]
     fn block_across_nodes(&self, actor: &Actor, member: &mut Member, operator: Option<&dyn Combine>) {
         use Kind::*;
-        match self.call.shape.kind {
-            kind if kind.is_barrier() => self.block_alone::<{ Barrier as u8 }>(actor, member, None),
-            Broadcast => self.block_alone::<{ Broadcast as u8 }>(actor, member, None),
-            Scatter => self.block_alone::<{ Scatter as u8 }>(actor, member, None),
-            Gather => self.block_alone::<{ Gather as u8 }>(actor, member, None),
-            GatherAll => self.block_alone::<{ GatherAll as u8 }>(actor, member, None),
-            Exchange => self.block_alone::<{ Exchange as u8 }>(actor, member, None),
-            Reduce => self.block_alone::<{ Reduce as u8 }>(actor, member, operator),
+        let block_alone = match self.call.shape.kind {
+            kind if kind.is_barrier() => Self::block_alone::<{ Barrier as u8 }>,
+            Broadcast => Self::block_alone::<{ Broadcast as u8 }>,
+            Scatter => Self::block_alone::<{ Scatter as u8 }>,
+            Gather => Self::block_alone::<{ Gather as u8 }>,
+            GatherAll => Self::block_alone::<{ GatherAll as u8 }>,
+            Exchange => Self::block_alone::<{ Exchange as u8 }>,
+            Reduce => Self::block_alone::<{ Reduce as u8 }>,
             // A named barrier reduces its name.
-            ReduceAll | NamedBarrier => self.block_alone::<{ ReduceAll as u8 }>(actor, member, operator),
-            _ => self.block_on_future(actor, member, operator),
+            ReduceAll | NamedBarrier => Self::block_alone::<{ ReduceAll as u8 }>,
+            _ => return self.block_on_future(actor, member, operator),
+        };
+        let is_alone = match moves_blocks(self.call.shape.kind) {
+            true => self.blocks(&member.view).delivers_alone(),
+            false => Alone::may_block(self, &member.view),
+        };
+        if !is_alone {
+            return self.block_on_future(actor, member, operator);
         }
+        member.begin(&self.call, self.inexact);
+        actor.note_method(&self.call, Method::Network.name());
+        block_alone(self, actor, member, operator);
     }
 
-    /// Runs a call that moves its data as those of `KIND` do, and skips the board if it can.
+    /// Runs a call that has begun, skips the board, and moves its data as those of `KIND` do.
     #[inline(never)]
     fn block_alone<const KIND: u8>(
         &self,
@@ -89,23 +99,12 @@ impl Operation<'_> {
     ) {
         let (mut like, kind) = (*self, bytemuck::checked::cast(KIND));
         like.call.shape.kind = kind;
-        let operator = operator.filter(|_| matches!(kind, Kind::Reduce | Kind::ReduceAll));
-        let moves = !matches!(kind, Kind::Barrier | Kind::Broadcast | Kind::Reduce | Kind::ReduceAll);
-        let is_alone = match moves {
-            true => like.blocks(&member.view).delivers_alone(),
-            false => {
-                !member.view.roster.is_interleaved
-                    && Alone::suits(&like, &member.view, operator.is_some())
-                    && Alone::may_block(&like, &member.view)
-            }
-        };
-        if !is_alone {
-            return self.block_on_future(actor, member, operator);
+        if kind == Kind::Barrier {
+            (like.call.count, like.source, like.target) = (0, Source::EMPTY, Target::EMPTY);
         }
-        member.begin(&self.call, self.inexact);
-        actor.note_method(&self.call, Method::Network.name());
+        let operator = operator.filter(|_| matches!(kind, Kind::Reduce | Kind::ReduceAll));
         let (tripwire, wait) = (actor.waiters().tripwire(), actor.waiting_in(&self.call));
-        match moves {
+        match moves_blocks(kind) {
             true => like.blocks(&member.view).deliver_alone(&wait),
             false => Alone::new(&like, &member.view, &mut member.scratch, operator).block(&wait),
         }
@@ -116,4 +115,10 @@ impl Operation<'_> {
     fn block_on_future(&self, actor: &Actor, member: &mut Member, operator: Option<&dyn Combine>) {
         actor.block_on(&self.call, || self.run(member, operator));
     }
+}
+
+/// Whether each pair of members has its own bytes.
+#[inline(always)]
+fn moves_blocks(kind: Kind) -> bool {
+    matches!(kind, Kind::Scatter | Kind::Gather | Kind::GatherAll | Kind::Exchange)
 }

@@ -61,6 +61,8 @@ impl<T> Mutex<T> {
     }
 }
 
+pub(crate) use {Mutex as BriefMutex, MutexGuard as BriefGuard};
+
 pub(crate) struct MutexGuard<'a, T> {
     mutex: &'a Mutex<T>,
     is_held: bool,

@@ -7,6 +7,10 @@ pub(crate) use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize
 pub(crate) use std::thread::yield_now;
 pub(crate) use std::thread_local;
 
+/// For what is held briefly, or only ever tried. Nobody sleeps on it, so unlocking is a plain store.
+pub(crate) type BriefMutex<T> = spin::mutex::SpinMutex<T, spin::relax::Yield>;
+pub(crate) use spin::mutex::SpinMutexGuard as BriefGuard;
+
 /// `std`'s cell behind loom's interface, which sees each access.
 #[derive(Default)]
 #[repr(transparent)]

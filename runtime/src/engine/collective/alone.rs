@@ -20,16 +20,17 @@ impl<'a> Alone<'a> {
     #[inline(always)]
     pub fn suits(operation: &Operation<'_>, view: &View, reduces: bool) -> bool {
         let kind = operation.call.shape.kind;
-        view.is_networked
-            && view.neighbours().len() == 1
+        view.is_alone
             && operation.call.block_bytes() <= SEGMENT_BYTES
             && if reduces { !kind.is_scan() } else { kind.is_barrier() || kind == Kind::Broadcast }
     }
 
-    /// Whether [`Self::block`] can carry out a call that suits.
+    /// Whether [`Self::block`] can carry out a barrier, a broadcast or a reduction.
     #[inline(always)]
     pub fn may_block(operation: &Operation<'_>, view: &View) -> bool {
-        Spread::may_block(&view.link(), operation.call.block_bytes())
+        view.is_alone
+            && !view.roster.is_interleaved
+            && Spread::may_block(&view.link(), operation.call.block_bytes())
     }
 
     #[inline(always)]

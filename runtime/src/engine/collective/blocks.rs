@@ -14,6 +14,7 @@ impl Pattern {
     }
 
     /// The seats in `group` that blocks from other groups go to. A block for all goes to the first.
+    #[inline(always)]
     pub fn landings(self, view: &View, group: usize) -> Range<usize> {
         if self.is_copied() { 0..1 } else { seats(view, group, self.to) }
     }

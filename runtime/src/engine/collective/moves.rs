@@ -28,7 +28,7 @@ impl Blocks<'_> {
     /// Whether this is a group of one, which needs no board.
     #[inline(always)]
     pub(super) fn crosses_alone(&self) -> bool {
-        self.view.neighbours().len() == 1 && !self.source.overlaps(self.target)
+        self.view.is_alone && !self.source.overlaps(self.target)
     }
 
     #[inline(always)]

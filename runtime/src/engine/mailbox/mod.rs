@@ -68,6 +68,8 @@ pub(crate) struct State {
     pub services: Services,
     /// Credit not yet given back, by node and class.
     pub owed: Dense<ByClass>,
+    /// The sender of the latest eager messages, and the credit that they have freed, which is not yet in `owed`.
+    pub freed: (u32, usize),
 }
 
 impl Mailbox {

@@ -21,6 +21,9 @@ use crate::transport::node::{Popped, Pressure, Reader};
 /// Messages that one drive takes in, so that a flood cannot keep a thread from its own wait.
 const DRIVE_LIMIT: usize = 256;
 
+/// Credit below this may wait for the next message from the same image. It is a quarter of the least that a node has.
+const GATHERED_CREDIT: usize = 1 << 10;
+
 /// A mailbox, locked.
 pub(crate) struct Matcher<'a> {
     runtime: &'a Runtime,
@@ -30,8 +33,6 @@ pub(crate) struct Matcher<'a> {
     runs_handlers: bool,
     /// Whether something has happened that a waiter may care about.
     pub has_changed: bool,
-    /// The sender of the latest eager messages, and the credit that they have freed. It is repaid together.
-    freed: (u32, usize),
 }
 
 /// Does `work` in a mailbox. `None` if the job has failed, and buffers are off limits.
@@ -49,10 +50,9 @@ pub(crate) fn with_matcher<R>(
     let private = &runtime.mailboxes[image].private;
     let (reader, state) = &mut *locked;
     let runs_handlers = is_own && !private.holds_handlers.load(Relaxed) && !is_in_handler();
-    let mut matcher = Matcher { runtime, image, state, runs_handlers, has_changed: false, freed: (0, 0) };
+    let mut matcher = Matcher { runtime, image, state, runs_handlers, has_changed: false };
     let result = work(&mut matcher, reader);
     if matcher.has_changed {
-        matcher.repay_freed();
         private.has_unhandled.store(matcher.state.services.has_unhandled(), Relaxed);
         private.changes.store(private.changes.load(Relaxed) + 1, Release);
         drop(locked);
@@ -193,19 +193,19 @@ impl Matcher<'_> {
         if class != Class::Tagged {
             return self.repay_now(origin, class, footprint(len));
         }
-        self.has_changed = true;
-        if origin != self.freed.0 {
-            self.repay_freed();
+        let (latest, gathered) = self.state.freed;
+        if origin == latest && gathered + footprint(len) < GATHERED_CREDIT {
+            self.state.freed.1 += footprint(len);
+        } else if self.runtime.network.is_some() {
+            self.repay_gathered(origin, len);
         }
-        self.freed = (origin, self.freed.1 + footprint(len));
     }
 
-    #[inline(always)]
-    fn repay_freed(&mut self) {
-        let bytes = std::mem::take(&mut self.freed.1);
-        if bytes != 0 {
-            self.repay_now(self.freed.0, Class::Tagged, bytes);
-        }
+    #[inline(never)]
+    fn repay_gathered(&mut self, origin: u32, len: usize) {
+        let (latest, gathered) = std::mem::replace(&mut self.state.freed, (origin, 0));
+        self.repay_now(latest, Class::Tagged, gathered);
+        self.repay_now(origin, Class::Tagged, footprint(len));
     }
 
     #[inline(always)]

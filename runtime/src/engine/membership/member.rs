@@ -29,6 +29,8 @@ pub(crate) struct View {
     pub group: usize,
     /// Whether the team has other groups.
     pub is_networked: bool,
+    /// Whether it has, and this group has no other member.
+    pub is_alone: bool,
     own_lane: usize,
     /// The index and the signature of the current call.
     call: (u64, u64),
@@ -46,7 +48,8 @@ impl Member {
             .network
             .as_ref()
             .map_or(0, |network| network.lane_into(roster.nodes[group], roster.id));
-        let view = View { own_lane, actor, size, is_networked, group, roster, rank, call: (0, 0) };
+        let is_alone = is_networked && roster.ranks(group).len() == 1;
+        let view = View { is_alone, own_lane, actor, size, is_networked, group, roster, rank, call: (0, 0) };
         Self {
             view,
             seat,
@@ -89,7 +92,7 @@ impl View {
     #[inline]
     pub async fn barrier(&self, seat: &mut Seat) {
         let cross = || boxed(|| Spread::new(self.link(), Value::NOTHING).run());
-        if self.is_networked && seat.members() == 1 {
+        if self.is_alone {
             return cross().await;
         }
         seat.post(Source::EMPTY, None).await;

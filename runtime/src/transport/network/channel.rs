@@ -8,9 +8,10 @@ use super::outgoing::Outgoing;
 use super::wire::{Fabric, Threading};
 use crate::base::error::{Error, ErrorKind};
 use crate::base::span::Source;
-use crate::base::sync::{AtomicBool, AtomicU32, Mutex, MutexGuard, Ordering::Relaxed};
+use crate::base::sync::{AtomicBool, AtomicU32, BriefGuard, Mutex, Ordering::Relaxed};
 use crate::base::wait::Waiters;
 use crate::transport::node::{Exposed, Inbox};
+use crossbeam_queue::SegQueue;
 use crossbeam_utils::CachePadded;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -50,7 +51,7 @@ pub(crate) struct Network {
     pub(super) credit: usize,
     pub(super) inboxes: Box<[Arc<Inbox>]>,
     pub(super) exposed: Arc<Exposed>,
-    pub(super) notices: Mutex<Vec<Notice>>,
+    pub(super) notices: SegQueue<Notice>,
     /// The parts so far of each node's latest notice.
     pub(super) notice_parts: Mutex<FxHashMap<usize, Vec<u8>>>,
     pub(super) waiters: Arc<Waiters>,
@@ -109,7 +110,7 @@ impl Network {
     }
 
     #[inline(always)]
-    pub(super) fn inject(&self, lane: usize, outgoing: MutexGuard<'_, Outgoing>) {
+    pub(super) fn inject(&self, lane: usize, outgoing: BriefGuard<'_, Outgoing>) {
         if !outgoing.ready.is_empty() {
             let index = lane & self.injector_mask;
             self.lanes[index].injector.inject(lane, outgoing, &Injecting(self, index));
@@ -126,7 +127,7 @@ impl Network {
     pub(super) fn inject_record(
         &self,
         (lane, node): (usize, usize),
-        outgoing: MutexGuard<'_, Outgoing>,
+        outgoing: BriefGuard<'_, Outgoing>,
         record: (&impl Head, &[Source<'_>]),
     ) {
         let index = lane & self.injector_mask;
@@ -253,11 +254,11 @@ impl Network {
     }
 
     pub fn take_notices(&self) -> Vec<Notice> {
-        std::mem::take(&mut self.notices.lock())
+        std::iter::from_fn(|| self.notices.pop()).collect()
     }
 
     pub(super) fn raise(&self, notice: Notice) {
-        self.notices.lock().push(notice);
+        self.notices.push(notice);
         self.waiters.poison.wake_supervisor();
     }
 
@@ -273,7 +274,7 @@ impl Network {
 struct Injecting<'a>(&'a Network, usize);
 
 impl Served for Injecting<'_> {
-    fn outgoing(&self, lane: usize) -> MutexGuard<'_, Outgoing> {
+    fn outgoing(&self, lane: usize) -> BriefGuard<'_, Outgoing> {
         self.0.lanes[lane].outgoing.lock()
     }
 

@@ -1,5 +1,6 @@
 //! Scatter, gather and exchange between groups: each pair has its own bytes.
 
+use super::doubling::Doubling;
 use super::link::{Link, Reading};
 use crate::base::span::{Source, Span, total_len, unpack};
 use crate::base::thresholds::{ROUTED_BYTES, SEPARATE_BYTES};
@@ -62,6 +63,7 @@ fn messages<'s, 'a, const WRITABLE: bool>(
 pub(crate) struct Delivery<'a, T: ?Sized> {
     link: Link<'a>,
     traffic: &'a T,
+    doubling: Doubling,
     /// Whether the first window is the partners in recursive doubling, who trade even empty messages
     /// unless the link is lean.
     meets_partners: bool,
@@ -74,7 +76,7 @@ pub(crate) struct Delivery<'a, T: ?Sized> {
 impl<'a, T: Traffic + ?Sized> Delivery<'a, T> {
     #[inline(always)]
     pub fn of_all(link: Link<'a>, traffic: &'a T) -> Self {
-        Self { link, traffic, meets_partners: true, most_skipped: 0, first: 0 }
+        Self { link, traffic, doubling: link.doubling(), meets_partners: true, most_skipped: 0, first: 0 }
     }
 
     async fn run(mut self) {
@@ -97,29 +99,51 @@ impl<'a, T: Traffic + ?Sized> Delivery<'a, T> {
 
     /// As [`Self::run`], without a future, for messages that are all eager. Does `meanwhile` while the first fly.
     #[inline(always)]
-    pub fn block(mut self, wait: &impl Wait, meanwhile: impl Fn()) {
-        let link = self.link;
+    pub fn block(self, wait: &impl Wait, meanwhile: impl FnOnce()) {
+        self.doubling.specialise(
+            #[inline(always)]
+            |doubling| {
+                let mut delivery = Self { doubling, ..self };
+                let groups = delivery.block_window(wait, meanwhile);
+                if delivery.next_window(groups) {
+                    delivery.block_later_windows(wait);
+                }
+            },
+        );
+    }
+
+    #[inline(never)]
+    fn block_later_windows(mut self, wait: &impl Wait) {
         loop {
-            let (groups, mut place) = (
-                self.send_window(
-                    #[inline(always)]
-                    |to, spans| link.send_eager(to, spans),
-                ),
-                0,
-            );
-            (self.first == 0).then(&meanwhile);
-            while let Some((from, spans)) = self.next_landing(&mut place) {
-                let (spans, mut reading) = (&spans[..], Reading::default());
-                let (len, read) = (total_len(spans), |payload: &[u8]| unpack(payload, spans));
-                wait.until(
-                    #[inline(always)]
-                    || link.try_receive_eager(from, len, &mut reading, read),
-                );
-            }
+            let groups = self.block_window(wait, || ());
             if !self.next_window(groups) {
                 return;
             }
         }
+    }
+
+    /// Returns how many groups the window has.
+    #[inline(always)]
+    fn block_window(&self, wait: &impl Wait, meanwhile: impl FnOnce()) -> usize {
+        // A copy, so that the rest can stay in registers.
+        let link = self.link;
+        let (groups, mut place) = (
+            self.send_window(
+                #[inline(always)]
+                |to, spans| link.send_eager(to, spans),
+            ),
+            0,
+        );
+        meanwhile();
+        while let Some((from, spans)) = self.next_landing(&mut place) {
+            let (spans, mut reading) = (&spans[..], Reading::default());
+            let (len, read) = (total_len(spans), |payload: &[u8]| unpack(payload, spans));
+            wait.until(
+                #[inline(always)]
+                || link.try_receive_eager(from, len, &mut reading, read),
+            );
+        }
+        groups
     }
 
     /// Returns how many groups the window has.
@@ -166,7 +190,7 @@ impl<'a, T: Traffic + ?Sized> Delivery<'a, T> {
     fn group_at(&self, place: usize, sends: bool) -> Option<usize> {
         let (me, groups, distance) = (self.link.group, self.link.nodes.len(), self.first + place);
         if self.first == 0 {
-            return self.link.doubling().partner(me, place);
+            return self.doubling.partner(me, place);
         }
         // Everyone starts at a different group, so that none is swamped.
         (place < WINDOW && distance < groups).then(|| {
@@ -180,6 +204,6 @@ impl<'a, T: Traffic + ?Sized> Delivery<'a, T> {
     fn has_met(&self, group: usize) -> bool {
         self.meets_partners
             && self.first != 0
-            && self.link.doubling().partners(self.link.group).any(|near| near == group)
+            && self.doubling.partners(self.link.group).any(|near| near == group)
     }
 }

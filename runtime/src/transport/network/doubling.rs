@@ -17,6 +17,12 @@ impl Doubling {
         Self { rounds, extras: groups - (1 << rounds) }
     }
 
+    /// Runs `schedule`, which is compiled a second time for a power of two, where it is much shorter.
+    #[inline(always)]
+    pub fn specialise(self, schedule: impl FnOnce(Self)) {
+        if self.extras == 0 { schedule(Self { extras: 0, ..self }) } else { schedule(self) }
+    }
+
     /// The position of a group, or of its proxy.
     #[inline(always)]
     pub fn position(self, group: usize) -> usize {

@@ -9,12 +9,12 @@ use super::frame::{Frame, Head, record_len};
 use super::outgoing::{Outgoing, SPARE_FRAMES};
 use super::wire::{Channel, Leaving};
 use crate::base::span::Source;
-use crate::base::sync::{AtomicU32, Mutex, MutexGuard, Ordering::AcqRel};
+use crate::base::sync::{AtomicU32, BriefGuard, BriefMutex, Ordering::AcqRel};
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 pub(super) struct Injector {
-    state: Mutex<State>,
+    state: BriefMutex<State>,
     /// A bit for each lane that has frames for the holder.
     left: AtomicU32,
 }
@@ -34,7 +34,7 @@ struct State {
 
 /// The lanes that an injector serves.
 pub(super) trait Served {
-    fn outgoing(&self, lane: usize) -> MutexGuard<'_, Outgoing>;
+    fn outgoing(&self, lane: usize) -> BriefGuard<'_, Outgoing>;
     /// Learns, under the injector's lock, that it now has frames to reap, or has none any more.
     fn note_sending(&self, is_sending: bool);
     /// Learns that frames are held up, or need their sender to poll.
@@ -45,11 +45,11 @@ impl Injector {
     pub fn new(channels: &[Arc<Channel>]) -> Self {
         let (leaving, lone, returned) = Default::default();
         let state = State { channels: channels.to_vec(), leaving, lone, returned, was_sending: false };
-        Self { state: Mutex::new(state), left: AtomicU32::new(0) }
+        Self { state: BriefMutex::new(state), left: AtomicU32::new(0) }
     }
 
     /// Has the ready frames of a lane sent. Never waits for MPI.
-    pub fn inject(&self, lane: usize, outgoing: MutexGuard<'_, Outgoing>, lanes: &impl Served) {
+    pub fn inject(&self, lane: usize, outgoing: BriefGuard<'_, Outgoing>, lanes: &impl Served) {
         let Some(mut state) = self.state.try_lock() else {
             drop(outgoing);
             return self.send_left(1 << lane, lanes);
@@ -63,7 +63,7 @@ impl Injector {
     pub fn inject_record(
         &self,
         (lane, node): (usize, usize),
-        mut outgoing: MutexGuard<'_, Outgoing>,
+        mut outgoing: BriefGuard<'_, Outgoing>,
         (head, payload): (&impl Head, &[Source<'_>]),
         lanes: &impl Served,
     ) {
@@ -99,7 +99,7 @@ impl Injector {
     }
 
     #[inline(always)]
-    fn release(&self, state: MutexGuard<'_, State>, lanes: &impl Served) {
+    fn release(&self, state: BriefGuard<'_, State>, lanes: &impl Served) {
         let left = self.unlock(state, lanes);
         if left != 0 {
             self.send_left(left, lanes);
@@ -108,7 +108,7 @@ impl Injector {
 
     /// Returns the lanes that were marked meanwhile.
     #[inline(always)]
-    fn unlock(&self, mut state: MutexGuard<'_, State>, lanes: &impl Served) -> u32 {
+    fn unlock(&self, mut state: BriefGuard<'_, State>, lanes: &impl Served) -> u32 {
         if state.was_sending == state.leaving.is_empty() {
             state.was_sending = !state.was_sending;
             lanes.note_sending(state.was_sending);
@@ -147,7 +147,7 @@ impl State {
     fn send_ready<'a>(
         &mut self,
         lane: usize,
-        mut outgoing: MutexGuard<'a, Outgoing>,
+        mut outgoing: BriefGuard<'a, Outgoing>,
         lanes: &'a impl Served,
     ) {
         while let Some((node, mut frame)) = outgoing.ready.pop_front() {

@@ -7,12 +7,12 @@ use super::notice::Counts;
 use super::outgoing::Outgoing;
 use super::rendezvous::Rendezvous;
 use super::wire::Channel;
-use crate::base::sync::{AtomicBool, Mutex};
+use crate::base::sync::{AtomicBool, BriefMutex, Mutex};
 use std::sync::Arc;
 
 pub(super) struct Lane {
-    pub incoming: Mutex<Incoming>,
-    pub outgoing: Mutex<Outgoing>,
+    pub incoming: BriefMutex<Incoming>,
+    pub outgoing: BriefMutex<Outgoing>,
     /// Where MPI has one lock, only the first lane's is used.
     pub injector: Injector,
     pub rendezvous: Mutex<Rendezvous>,
@@ -30,8 +30,8 @@ impl Lane {
         let incoming = if is_listened_on { Incoming::listening_on(channel) } else { Incoming::default() };
         let [is_packing, has_unconfirmed, is_streaming] = Default::default();
         Self {
-            incoming: Mutex::new(incoming),
-            outgoing: Mutex::new(Outgoing::new(eager_bytes)),
+            incoming: BriefMutex::new(incoming),
+            outgoing: BriefMutex::new(Outgoing::new(eager_bytes)),
             injector: Injector::new(channels),
             rendezvous: Mutex::new(Rendezvous::new(channel.clone())),
             collectives: CollectiveQueues::default(),

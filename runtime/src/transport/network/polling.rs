@@ -224,7 +224,7 @@ impl Network {
     /// Polls until there are notices or it is time to stop `waiting`, since the helper may be stopped.
     pub fn await_notices(&self, waiting: Duration) -> Vec<Notice> {
         let start = Instant::now();
-        while self.notices.lock().is_empty() && start.elapsed() < waiting {
+        while self.notices.is_empty() && start.elapsed() < waiting {
             if !self.poll() {
                 self.discard_unmatched();
                 std::thread::sleep(Duration::from_millis(1));

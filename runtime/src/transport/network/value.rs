@@ -140,10 +140,16 @@ impl<'a> Spread<'a> {
 
     /// As [`Self::run`], without a future, which would cost a short call more than MPI does.
     #[inline(always)]
-    pub fn block(mut self, wait: &impl Wait) {
+    pub fn block(self, wait: &impl Wait) {
         debug_assert!(Self::may_block(&self.link, self.value.input.len()));
-        // The compiler cannot tell.
-        self.halvings = 0;
+        self.doubling.specialise(
+            #[inline(always)]
+            |doubling| Self { doubling, halvings: 0, ..self }.block_unhalved(wait),
+        );
+    }
+
+    #[inline(always)]
+    fn block_unhalved(mut self, wait: &impl Wait) {
         let link = self.link;
         for index in self.rounds() {
             let (round, mut reading) = (self.round(index), Reading::default());
