@@ -110,7 +110,7 @@ impl Network {
     /// Starts fetching the words that a frame updates. An atomic that misses the cache stalls the core,
     /// so otherwise they would come from memory one at a time.
     pub(super) fn prefetch_updates(&self, mut frame: &[u8], last: &mut LastArray) {
-        while let Some(Record::Update(head, _)) = take_record(&mut frame) {
+        while let Some(Record::Update(head, _)) = take_record(&mut frame, &mut Default::default()) {
             self.piece(last, head.array, head.to).inspect(|piece| piece.prefetch(head.offset as usize));
         }
     }

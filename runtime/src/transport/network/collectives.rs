@@ -47,7 +47,7 @@ impl CollectiveQueues {
 
     pub fn deliver(&self, head: CollectiveHead, payload: &[u8], rts: Option<RequestToSend>, bells: &Bells) {
         let mut queues = self.by_pair.lock();
-        let queue = queues.entry(head.pair).or_default();
+        let queue = queues.entry(head.pair()).or_default();
         queue.messages.push_back(CollectiveMessage { head, payload: SmallVec::from_slice(payload), rts });
         self.kept.store(self.kept.load(Relaxed) + 1, Relaxed);
         bells.ring(queue.reader.map(|(image, _)| image).as_slice());

@@ -3,7 +3,8 @@
 //! A frame is a [`FrameHead`] and a run of records. A record is a [`Prefix`], a head whose type the prefix
 //! names, and a payload. All nodes run one build, so integers are in native order and there is no version.
 
-use crate::base::envelope::{Class, Content, Envelope, RequestToSend};
+use crate::base::element::mix;
+use crate::base::envelope::{Class, Content, Envelope, FOUNDING_BITS, RequestToSend};
 use crate::base::span::{Source, Target, total_len};
 use crate::transport::node::{Arithmetic, SemaphoreId, Update};
 use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
@@ -19,12 +20,22 @@ pub(crate) const MAX_PAYLOAD: usize = FRAME_BYTES - MOST_HEAD_BYTES;
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct FrameHead {
-    /// See `order`.
-    pub number: u32,
+    /// The frame's number, which is even (see `order`), and one more if its records go on in the next frame.
+    mark: u16,
     /// Of the records. Asking MPI would take longer.
     pub len: u16,
-    /// Whether the records go on in the next frame.
-    pub is_cut: u16,
+}
+
+impl FrameHead {
+    #[inline(always)]
+    pub fn number(self) -> u16 {
+        self.mark & !1
+    }
+
+    #[inline(always)]
+    pub fn is_cut(self) -> bool {
+        self.mark & 1 == 1
+    }
 }
 
 /// A frame that is being written. Its memory is used again and again.
@@ -49,27 +60,50 @@ pub(crate) trait Head: NoUninit {
 }
 
 /// Which group of which team a message is for, and which group sent it.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, Pod, Zeroable)]
-#[repr(C)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct GroupPair {
     pub team: u64,
     pub to: u32,
     pub from: u32,
 }
 
-/// One group's word to another, in a collective call. Packed, so that the payload is aligned.
+/// One group's word to another, in a collective call.
+///
+/// With the frame's head and a prefix it takes 32 bytes, so that MPI fits a word of data in one cache line.
 #[derive(Clone, Copy, PartialEq, Debug, Pod, Zeroable)]
-#[repr(C, packed(4))]
+#[repr(C)]
 pub(super) struct CollectiveHead {
-    pub pair: GroupPair,
-    pub signature: u64,
-    /// The low bits of the call's index.
-    pub call: u32,
+    team: u64,
+    /// A hash of the call's index and its signature.
+    stamp: u64,
+    /// From the top: the low bits of that index, the group that sends, and the group that receives.
+    route: u64,
+}
+
+/// Those of a world rank in a team's id.
+const GROUP_BITS: u32 = u64::BITS - 1 - FOUNDING_BITS;
+
+impl CollectiveHead {
+    #[inline(always)]
+    pub fn new(GroupPair { team, to, from }: GroupPair, call: u64, signature: u64) -> Self {
+        let route = (call << GROUP_BITS | u64::from(from)) << GROUP_BITS | u64::from(to);
+        Self { team, stamp: mix(signature, call), route }
+    }
+
+    pub fn pair(&self) -> GroupPair {
+        let group = |shift| (self.route >> shift) as u32 % (1 << GROUP_BITS);
+        GroupPair { team: self.team, to: group(0), from: group(GROUP_BITS) }
+    }
+
+    /// How many calls this one is before another of the same pair, or 0. A sender is never far off.
+    pub fn calls_before(&self, other: &Self) -> u64 {
+        (other.route.wrapping_sub(self.route) as i64 >> (2 * GROUP_BITS)).max(0) as u64
+    }
 }
 
 /// The same, with a rendezvous in place of the payload.
 #[derive(Clone, Copy, PartialEq, Debug, Pod, Zeroable)]
-#[repr(C, packed(4))]
+#[repr(C)]
 pub(super) struct LongCollectiveHead {
     pub head: CollectiveHead,
     pub rts: RequestToSend,
@@ -100,7 +134,7 @@ pub(super) struct NoticeHead {
 /// A message from one image to another: the fields of its [`Envelope`], and its receiver.
 ///
 /// They are copied one by one. A wide load of what has just been stored narrow waits for the stores.
-#[derive(Clone, Copy, PartialEq, Debug, Pod, Zeroable)]
+#[derive(Clone, Copy, Default, PartialEq, Debug, Pod, Zeroable)]
 #[repr(C, packed(4))]
 pub(super) struct MessageHead {
     context: u64,
@@ -137,6 +171,37 @@ impl MessageHead {
             context,
             element,
         })
+    }
+}
+
+/// A message whose head is that of the last from the same node on the same lane, but for the tag.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct LikeLast {
+    tag: u32,
+}
+
+impl MessageHead {
+    /// Makes this the `last` that has been sent. Gives its short form, if it has one.
+    #[inline(always)]
+    pub fn follow(&self, last: &mut Self) -> Option<LikeLast> {
+        let is_alike = *self == Self { tag: self.tag, ..*last };
+        if !is_alike {
+            *last = *self;
+        }
+        is_alike.then_some(LikeLast { tag: self.tag })
+    }
+}
+
+/// Takes a message's head off the `body` of a record of this `kind`, and makes it the `last` that has come.
+///
+/// That may be repeated for one record.
+#[inline(always)]
+pub(super) fn take_message(kind: u16, body: &mut &[u8], last: &mut MessageHead) -> Option<MessageHead> {
+    match kind {
+        LikeLast::KIND => Some(MessageHead { tag: take::<LikeLast>(body)?.tag, ..*last }),
+        MessageHead::KIND => take(body).inspect(|head| *last = *head),
+        _ => None,
     }
 }
 
@@ -212,7 +277,7 @@ macro_rules! kinds {
 }
 
 kinds!(CollectiveHead = 1, ClearToSend = 2, NoticeHead = 3, MessageHead = 4, Credit = 5);
-kinds!(CopyHead = 6, UpdateHead = 7, SignalHead = 8, Confirm = 9, LongCollectiveHead = 10);
+kinds!(CopyHead = 6, UpdateHead = 7, SignalHead = 8, Confirm = 9, LongCollectiveHead = 10, LikeLast = 11);
 
 #[derive(PartialEq, Debug)]
 pub(super) enum Record<'a> {
@@ -295,8 +360,8 @@ impl Frame {
     }
 
     #[inline(always)]
-    pub fn stamp(&mut self, number: u32, is_cut: bool) {
-        let head = FrameHead { number, len: self.len as u16, is_cut: is_cut.into() };
+    pub fn stamp(&mut self, number: u16, is_cut: bool) {
+        let head = FrameHead { mark: number | u16::from(is_cut), len: self.len as u16 };
         self.bytes[..size_of::<FrameHead>()].copy_from_slice(bytemuck::bytes_of(&head));
     }
 
@@ -312,16 +377,16 @@ pub(super) fn is_notice(mut frame: &[u8]) -> bool {
     take(&mut frame).is_some_and(|prefix: Prefix| prefix.kind == NoticeHead::KIND)
 }
 
-/// Takes the next record off `frame`. `None` if that is malformed.
+/// Takes the next record off `frame`. `None` if that is malformed. See [`take_message`] for `last`.
 #[inline(always)]
-pub(super) fn take_record<'a>(frame: &mut &'a [u8]) -> Option<Record<'a>> {
+pub(super) fn take_record<'a>(frame: &mut &'a [u8], last: &mut MessageHead) -> Option<Record<'a>> {
     let (kind, mut body) = take_body(frame)?;
     Some(match kind {
         CollectiveHead::KIND => Record::Collective(take(&mut body)?, body),
         LongCollectiveHead::KIND => Record::LongCollective(take(&mut body)?),
         ClearToSend::KIND => Record::ClearToSend(take(&mut body)?),
         NoticeHead::KIND => Record::Notice(take(&mut body)?, body),
-        MessageHead::KIND => Record::Message(take(&mut body)?, body),
+        MessageHead::KIND | LikeLast::KIND => Record::Message(take_message(kind, &mut body, last)?, body),
         Credit::KIND => Record::Credit(take(&mut body)?),
         CopyHead::KIND => Record::Copy(take(&mut body)?, body),
         UpdateHead::KIND => Record::Update(take(&mut body)?, body),
@@ -350,11 +415,48 @@ mod tests {
 
     #[test]
     fn a_record_reads_back_whole_and_every_cut_is_refused() {
-        let head = CollectiveHead { signature: 7, ..Zeroable::zeroed() };
+        let (head, last) = (CollectiveHead { stamp: 7, ..Zeroable::zeroed() }, &mut MessageHead::default());
         let mut frame = Frame::default();
         frame.append(&head, &[Source::of(b"abc")]);
         let frame = frame.records();
-        assert_eq!(take_record(&mut &frame[..]), Some(Record::Collective(head, b"abc")));
-        assert!((0..frame.len()).all(|cut| take_record(&mut &frame[..cut]).is_none()));
+        assert_eq!(take_record(&mut &frame[..], last), Some(Record::Collective(head, b"abc")));
+        assert!((0..frame.len()).all(|cut| take_record(&mut &frame[..cut], last).is_none()));
+    }
+
+    #[test]
+    fn a_collective_head_keeps_the_highest_groups_and_the_distance_between_calls() {
+        let pair = GroupPair { team: u64::MAX, to: (1 << GROUP_BITS) - 1, from: 1 << (GROUP_BITS - 1) };
+        for call in [3, 1022, u64::MAX / 2] {
+            let [earlier, later] = [call, call + 5].map(|call| CollectiveHead::new(pair, call, 0));
+            assert!(earlier.pair() == pair && later.pair() == pair);
+            assert_eq!([earlier.calls_before(&later), later.calls_before(&earlier)], [5, 0]);
+        }
+        assert_ne!(CollectiveHead::new(pair, 0, 0), CollectiveHead::new(pair, 1 << 40, 0));
+    }
+
+    #[test]
+    fn a_message_is_short_only_if_all_but_its_tag_is_like_the_last() {
+        let first = MessageHead::new(&Envelope::of_runtime(Content::Eager, 1), 2);
+        let others = [
+            MessageHead { context: 9, ..first },
+            MessageHead { content: 1, ..first },
+            MessageHead { to: 9, ..first },
+            MessageHead { origin: 9, ..first },
+            MessageHead { element: 9, ..first },
+            MessageHead { source: 9, ..first },
+        ];
+        let heads = others.into_iter().flat_map(|other| [first, MessageHead { tag: 9, ..first }, other]);
+        let (mut frame, mut sent, mut read) = <(Frame, MessageHead, MessageHead)>::default();
+        heads.clone().for_each(|head| match head.follow(&mut sent) {
+            Some(short) => frame.append(&short, &[]),
+            None => frame.append(&head, &[]),
+        });
+        let mut records = frame.records();
+        assert_eq!(records.len(), 6 * (40 + 8 + 40));
+        assert!(
+            heads
+                .map(|head| Record::Message(head, &[]))
+                .eq(std::iter::from_fn(|| take_record(&mut records, &mut read)))
+        );
     }
 }

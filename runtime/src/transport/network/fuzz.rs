@@ -53,7 +53,7 @@ fn append_random_record(frame: &mut Frame, rng: &mut Rng, semaphore: SemaphoreId
     match kind {
         0 | 1 => {
             let pair = GroupPair { team: any(&[0]), to: any(&[0]) as u32, from: any(&[1]) as u32 };
-            let head = CollectiveHead { pair, call: any(&[0]) as u32, signature: any(&[0]) };
+            let head = CollectiveHead::new(pair, any(&[0]), any(&[0]));
             match kind {
                 0 => frame.append(&head, &payload),
                 _ => frame.append(&LongCollectiveHead { head, rts: bytemuck::cast(rts) }, &[]),
@@ -93,6 +93,7 @@ fn append_random_record(frame: &mut Frame, rng: &mut Rng, semaphore: SemaphoreId
                 &[],
             );
         }
+        10 => frame.append(&bytemuck::cast::<_, LikeLast>(any(&[0]) as u32), &payload),
         _ => {
             let element = if content == Content::Reply { 0 } else { Element::of::<u64>().fingerprint() };
             let [origin, tag, context, element, to] = [&[1][..], &[0], &[0, 2], &[element], &[0]].map(any);

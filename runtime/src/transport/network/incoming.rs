@@ -1,8 +1,9 @@
 //! The receiving side of a lane.
 
-use super::frame::{FRAME_BYTES, is_notice};
+use super::frame::{FRAME_BYTES, MessageHead, is_notice};
 use super::order::Order;
 use super::wire::{Channel, Listener};
+use crate::base::dense::Dense;
 
 /// Receives that are kept open, so that frames need no second copy inside MPI.
 const LISTENERS: usize = 4;
@@ -14,6 +15,8 @@ pub(super) struct Incoming {
     /// `None` if nobody sends here, or once the lane has closed.
     ring: Option<Ring>,
     order: Order,
+    /// The head of the last message from each node.
+    last: Dense<MessageHead>,
     pub frames_read: u64,
     pub notices_read: u64,
 }
@@ -28,7 +31,7 @@ struct Ring {
 /// Who reads a lane.
 pub(super) trait Reader {
     /// Takes a frame's records.
-    fn read(&mut self, node: usize, records: &[u8]);
+    fn read(&mut self, node: usize, records: &[u8], last: &mut Dense<MessageHead>);
     /// Learns of a message that is no frame.
     fn refuse(&mut self, node: usize);
 }
@@ -43,7 +46,7 @@ impl Incoming {
     /// Asks MPI for a frame, up to so many `times`. Returns whether one has come.
     #[inline(always)]
     pub fn poll(&mut self, times: u32, reader: &mut impl Reader) -> bool {
-        let Self { ring: Some(ring), order, frames_read, notices_read } = self else { return false };
+        let Self { ring: Some(ring), order, last, frames_read, notices_read } = self else { return false };
         let Some((listener, node)) = ring.arrival(times) else { return false };
         let (mut kept, frame) = (None, listener.buffer());
         let mut next = order.admit(node, frame);
@@ -55,7 +58,7 @@ impl Incoming {
             if let Some(records) = next {
                 *frames_read += 1;
                 *notices_read += u64::from(is_notice(records));
-                reader.read(node, records);
+                reader.read(node, records, last);
             }
             if !is_kept {
                 return true;

@@ -83,7 +83,7 @@ impl Link<'_> {
     #[inline(always)]
     fn head(&self, from: usize, to: usize) -> CollectiveHead {
         let pair = GroupPair { team: self.team, to: to as u32, from: from as u32 };
-        CollectiveHead { pair, signature: self.signature, call: self.call as u32 }
+        CollectiveHead::new(pair, self.call, self.signature)
     }
 
     /// Whether a message of `len` bytes travels in a frame.
@@ -229,8 +229,7 @@ impl Link<'_> {
                 |mut fresh| {
                     if !has_read
                         && !queues.keeps_any()
-                        && let Some(payload) =
-                            fresh.take_with(|head: CollectiveHead, payload| (head == due).then_some(payload))
+                        && let Some(payload) = fresh.take_collective(&due)
                     {
                         read(payload);
                         has_read = true;
@@ -253,7 +252,7 @@ impl Link<'_> {
         let awaited = Awaited { node: self.nodes[from], call: self.call, signature: self.signature };
         reading.silent_polls = 0;
         while !reading.is_stuck {
-            let Some(kept) = network.lanes[lane].collectives.take(due.pair, (self.image, awaited)) else {
+            let Some(kept) = network.lanes[lane].collectives.take(due.pair(), (self.image, awaited)) else {
                 if network.poll_lane(lane, 1, |_| ()) {
                     continue;
                 }
@@ -263,8 +262,7 @@ impl Link<'_> {
             if kept.head == due {
                 return Poll::Ready(kept);
             }
-            let behind = (due.call.wrapping_sub(kept.head.call) as i32).max(0);
-            let call = self.call.saturating_sub(behind as u64);
+            let call = self.call.saturating_sub(kept.head.calls_before(&due));
             network.notify(0, Notice::Disagreement { team: self.team, call });
             reading.is_stuck = true;
         }

@@ -118,6 +118,7 @@ impl Network {
                 let (class, len) = price(paid.len as usize);
                 let has_room = self.spend(outgoing, to, class, len, true);
                 let rts = [if has_room { paid } else { unpaid }];
+                outgoing.peers.at(to.node).last_message = head;
                 outgoing.send(to.node, &head, &[Source::of(&rts)]);
                 has_room
             })

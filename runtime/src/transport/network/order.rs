@@ -1,17 +1,18 @@
 //! Puts frames back in the order that they were sent, and joins those that were cut.
 //!
 //! MPI promises no order among the sends of different threads, nor among their receives. So each frame
-//! has a number, which counts the frames from its sender on that lane.
+//! has a number, which counts the frames from its sender on that lane, in steps of two. It wraps, since one
+//! thread at a time sends on a lane, and one receives, so that few frames can overtake one.
 
 use super::frame::{FRAME_BYTES, FrameHead, take};
 use crate::base::dense::Dense;
 use rustc_hash::FxHashMap;
 
 /// Just short of wrapping, so that every test crosses the limit.
-const FIRST_NUMBER: u32 = u32::MAX - 2;
+const FIRST_NUMBER: u16 = u16::MAX - 5;
 
 /// The number of the next frame to or from one node.
-pub(super) struct Number(u32);
+pub(super) struct Number(u16);
 
 impl Default for Number {
     fn default() -> Self {
@@ -21,8 +22,8 @@ impl Default for Number {
 
 impl Number {
     #[inline(always)]
-    pub fn draw(&mut self) -> u32 {
-        let next = self.0.wrapping_add(1);
+    pub fn draw(&mut self) -> u16 {
+        let next = self.0.wrapping_add(2);
         std::mem::replace(&mut self.0, next)
     }
 }
@@ -31,7 +32,7 @@ impl Number {
 pub(super) struct Order {
     awaited: Dense<Number>,
     /// Frames that cannot be read yet, by node and number, and whether each was cut.
-    kept: FxHashMap<(usize, u32), (Vec<u8>, bool)>,
+    kept: FxHashMap<(usize, u16), (Vec<u8>, bool)>,
 }
 
 impl Order {
@@ -40,7 +41,7 @@ impl Order {
     pub fn admit<'a>(&mut self, node: usize, mut frame: &'a [u8]) -> Option<&'a [u8]> {
         let (head, awaited) = (take::<FrameHead>(&mut frame)?, self.awaited.at(node));
         let records = frame.get(..head.len.into())?;
-        (head.number == awaited.0 && head.is_cut == 0 && self.kept.is_empty()).then(|| {
+        (head.number() == awaited.0 && !head.is_cut() && self.kept.is_empty()).then(|| {
             awaited.draw();
             records
         })
@@ -50,16 +51,16 @@ impl Order {
     pub fn keep(&mut self, node: usize, mut frame: &[u8]) -> Option<()> {
         let head: FrameHead = take(&mut frame)?;
         let mut records =
-            Vec::with_capacity((usize::from(head.len) << u32::from(head.is_cut != 0)).min(FRAME_BYTES));
+            Vec::with_capacity((usize::from(head.len) << u32::from(head.is_cut())).min(FRAME_BYTES));
         records.extend_from_slice(frame.get(..head.len.into())?);
-        self.kept.insert((node, head.number), (records, head.is_cut != 0)).is_none().then_some(())
+        self.kept.insert((node, head.number()), (records, head.is_cut())).is_none().then_some(())
     }
 
     /// The records from `node` whose turn has come, out of those that were kept.
     pub fn next_kept(&mut self, node: usize) -> Option<Vec<u8>> {
         let awaited = self.awaited.at(node);
         let (_, is_cut) = *self.kept.get(&(node, awaited.0))?;
-        let rest = if is_cut { Some(self.kept.remove(&(node, awaited.0.wrapping_add(1)))?) } else { None };
+        let rest = if is_cut { Some(self.kept.remove(&(node, awaited.0.wrapping_add(2)))?) } else { None };
         let (mut records, _) = self.kept.remove(&(node, awaited.draw()))?;
         if let Some((rest, _)) = rest {
             awaited.draw();

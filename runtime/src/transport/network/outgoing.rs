@@ -3,7 +3,9 @@
 //! The first record to a node leaves at once. Those that follow gather in a pack, which leaves when
 //! it is full, when a thread that added to it waits, or when the helper comes round.
 
-use super::frame::{FRAME_BYTES, Frame, FrameHead, Head, MAX_PAYLOAD, MessageHead, NoticeHead, record_len};
+use super::frame::{
+    FRAME_BYTES, Frame, FrameHead, Head, LikeLast, MAX_PAYLOAD, MessageHead, NoticeHead, record_len,
+};
 use super::ledger::Ledger;
 use super::order::Number;
 use crate::base::dense::Dense;
@@ -26,6 +28,7 @@ pub(super) struct Peer {
     /// The credit in use in each class, by the receiver's place among the node's images on this lane.
     pub spent: Dense<ByClass>,
     pub ledger: Ledger,
+    pub last_message: MessageHead,
 }
 
 #[derive(Default)]
@@ -58,7 +61,7 @@ impl Outgoing {
     /// The number for a frame that the caller writes and sends itself, with a record of `len` bytes.
     /// `None` unless that is eager, and would pass no other record.
     #[inline(always)]
-    pub fn number_lone(&mut self, node: usize, len: usize) -> Option<u32> {
+    pub fn number_lone(&mut self, node: usize, len: usize) -> Option<u16> {
         let peer = self.peers.at(node);
         (peer.pack.is_empty() && peer.pack.len() + len <= self.eager_bytes).then(|| {
             self.frames_sent += 1;
@@ -130,7 +133,7 @@ impl Outgoing {
     fn most_packed<H: Head>(&self, len: usize) -> usize {
         match len {
             // Accesses need no matching, and a long run of them can be fetched ahead.
-            _ if H::KIND != MessageHead::KIND => FRAME_BYTES,
+            _ if !matches!(H::KIND, MessageHead::KIND | LikeLast::KIND) => FRAME_BYTES,
             // The receiver works on one pack while the next is filled.
             ..EAGER_BYTES_PER_MESSAGE => len * (self.eager_bytes / EAGER_BYTES_PER_MESSAGE),
             _ if 2 * len <= self.eager_bytes => self.eager_bytes,

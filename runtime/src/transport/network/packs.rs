@@ -1,11 +1,11 @@
 //! Eager messages between images of different nodes: packed when they follow closely, and bounded by credit.
 
 use super::channel::{Network, Remote};
-use super::frame::{Credit, MessageHead};
+use super::frame::{Credit, Head, MessageHead};
 use super::outgoing::Outgoing;
 use crate::base::envelope::{Class, Envelope, footprint};
 use crate::base::span::{Source, total_len};
-use crate::base::sync::Ordering::Relaxed;
+use crate::base::sync::{BriefGuard, Ordering::Relaxed};
 use std::cell::Cell;
 
 thread_local! {
@@ -112,16 +112,31 @@ impl Network {
             return false;
         }
         let head = MessageHead::new(envelope, to.rank);
-        mark_used(index);
-        if outgoing.mark_busy(to.node) {
-            self.lanes[index].is_packing.store(true, Relaxed);
-            self.inject_record((index, to.node), outgoing, (&head, payload));
-        } else {
-            self.waiters.bells.relief.alert();
-            outgoing.add(to.node, &head, payload);
-            self.inject(index, outgoing);
+        match head.follow(&mut outgoing.peers.at(to.node).last_message) {
+            Some(short) => self.send_if_idle((index, to.node), outgoing, &short, payload),
+            None => self.send_if_idle((index, to.node), outgoing, &head, payload),
         }
         true
+    }
+
+    /// Otherwise the record joins the node's pack.
+    #[inline(always)]
+    fn send_if_idle(
+        &self,
+        (lane, node): (usize, usize),
+        mut outgoing: BriefGuard<'_, Outgoing>,
+        head: &impl Head,
+        payload: &[Source<'_>],
+    ) {
+        mark_used(lane);
+        if outgoing.mark_busy(node) {
+            self.lanes[lane].is_packing.store(true, Relaxed);
+            self.inject_record((lane, node), outgoing, (head, payload));
+        } else {
+            self.waiters.bells.relief.alert();
+            outgoing.add(node, head, payload);
+            self.inject(lane, outgoing);
+        }
     }
 
     /// Sends the packs that the calling thread has added to.

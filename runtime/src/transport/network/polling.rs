@@ -2,15 +2,17 @@
 
 use super::access::LastArray;
 use super::channel::{MAX_LANES, Network};
-use super::frame::{Head, LongCollectiveHead, MessageHead, Record, take_body, take_record};
+use super::frame::{
+    CollectiveHead, Head, LongCollectiveHead, MessageHead, Record, take, take_body, take_message, take_record,
+};
 use super::incoming::Reader;
 use super::notice::Notice;
 use super::rendezvous::Place;
 use super::wire::Fabric;
+use crate::base::dense::Dense;
 use crate::base::envelope::{Content, Envelope};
 use crate::base::span::Source;
 use crate::base::sync::Ordering::Relaxed;
-use bytemuck::Pod;
 use std::time::{Duration, Instant};
 
 /// The start of a frame, from which the thread that has polled may take what it was waiting for.
@@ -20,38 +22,36 @@ pub(crate) struct Fresh<'a, 'frame> {
     network: &'a Network,
     node: usize,
     frame: &'a mut &'frame [u8],
+    last: &'a mut Dense<MessageHead>,
 }
 
 impl<'frame> Fresh<'_, 'frame> {
-    /// Takes the next record, if it has this kind of head, and `accept` makes something of it.
+    /// Takes the next record, if it has this very head.
     #[inline(always)]
-    pub(super) fn take_with<H: Head + Pod, T>(
-        &mut self,
-        accept: impl FnOnce(H, &'frame [u8]) -> Option<T>,
-    ) -> Option<T> {
+    pub(super) fn take_collective(&mut self, head: &CollectiveHead) -> Option<&'frame [u8]> {
         let mut rest = *self.frame;
-        let (kind, mut body) = take_body(&mut rest)?;
-        let head =
-            bytemuck::pod_read_unaligned(body.split_off(..size_of::<H>()).filter(|_| kind == H::KIND)?);
-        let taken = accept(head, body)?;
-        *self.frame = rest;
-        Some(taken)
+        let (kind, mut payload) = take_body(&mut rest)?;
+        (kind == CollectiveHead::KIND && take::<CollectiveHead>(&mut payload)? == *head)
+            .then(|| *self.frame = rest)?;
+        Some(payload)
     }
 
     /// Hands `take` the next records, for as long as they are eager messages for the image `rank`, and it asks for more.
     #[inline(always)]
     pub fn take_eager(&mut self, rank: usize, mut take: impl FnMut(Envelope, &[u8]) -> bool) {
-        let (senders, mut frame) = (self.network.senders_on(self.node), *self.frame);
-        let mut run = Fresh { frame: &mut frame, ..*self };
-        let accept = |head: MessageHead, payload| {
-            let envelope = head.envelope_of(Content::Eager)?;
-            (head.to as usize == rank && senders.contains(&(envelope.origin as usize)))
-                .then_some((envelope, payload))
-        };
-        while let Some((envelope, payload)) = run.take_with(accept)
-            && take(envelope, payload)
-        {}
-        *self.frame = frame;
+        let (senders, last, mut rest) =
+            (self.network.senders_on(self.node), self.last.at(self.node), *self.frame);
+        while let Some((kind, mut payload)) = take_body(&mut rest)
+            && let Some(head) = take_message(kind, &mut payload, last)
+            && let Some(envelope) = head.envelope_of(Content::Eager)
+            && head.to as usize == rank
+            && senders.contains(&(envelope.origin as usize))
+        {
+            *self.frame = rest;
+            if !take(envelope, payload) {
+                return;
+            }
+        }
     }
 
     #[inline(always)]
@@ -66,15 +66,13 @@ impl<'frame> Fresh<'_, 'frame> {
         rank: usize,
         wanted: impl FnOnce(&Envelope) -> bool,
     ) -> Option<(Envelope, &'frame [u8])> {
-        let (network, node) = (self.network, self.node);
-        self.take_with(
-            #[inline(always)]
-            |head: MessageHead, payload| {
-                let envelope = head.envelope().filter(|_| head.to as usize == rank)?;
-                (wanted(&envelope) && network.is_credible(node, &envelope, payload))
-                    .then_some((envelope, payload))
-            },
-        )
+        let mut rest = *self.frame;
+        let (kind, mut payload) = take_body(&mut rest)?;
+        let head = take_message(kind, &mut payload, self.last.at(self.node))?;
+        let envelope = head.envelope().filter(|_| head.to as usize == rank)?;
+        (wanted(&envelope) && self.network.is_credible(self.node, &envelope, payload))
+            .then(|| *self.frame = rest)?;
+        Some((envelope, payload))
     }
 }
 
@@ -87,10 +85,10 @@ struct Polling<'a, C> {
 
 impl<C: FnMut(Fresh<'_, '_>)> Reader for Polling<'_, C> {
     #[inline(always)]
-    fn read(&mut self, node: usize, mut frame: &[u8]) {
-        (self.claim)(Fresh { network: self.network, node, frame: &mut frame });
+    fn read(&mut self, node: usize, mut frame: &[u8], last: &mut Dense<MessageHead>) {
+        (self.claim)(Fresh { network: self.network, node, frame: &mut frame, last });
         if !frame.is_empty() {
-            self.network.dispatch_all(self.lane, node, frame);
+            self.network.dispatch_all(self.lane, node, frame, last.at(node));
         }
     }
 
@@ -156,11 +154,11 @@ impl Network {
     }
 
     #[inline(never)]
-    fn dispatch_all(&self, lane: usize, node: usize, mut frame: &[u8]) {
+    fn dispatch_all(&self, lane: usize, node: usize, mut frame: &[u8], last: &mut MessageHead) {
         let mut last_array = None;
         self.prefetch_updates(frame, &mut last_array);
         while !frame.is_empty() {
-            let record = take_record(&mut frame);
+            let record = take_record(&mut frame, last);
             if record.and_then(|record| self.dispatch(lane, node, record, &mut last_array)).is_none() {
                 return self.reject(node, "a malformed frame");
             }
