@@ -329,3 +329,15 @@ fn waiting_for_a_slow_image_is_no_error_and_costs_little() {
         assert!(cpu_time() - before < Duration::from_millis(100), "{:?}", cpu_time() - before);
     });
 }
+
+#[test]
+#[cfg_attr(not(feature = "mpi"), ignore = "needs MPI")]
+fn a_gather_that_no_member_takes_for_its_own_fails_the_job() {
+    // These blocks are too long to be routed, and go between nodes that never talk again.
+    for job in crate::harness::outcomes(&["4x1"], |image| {
+        image.world().barrier();
+        image.world().gather(&[0u8; 3000], &mut [], 3 - image.rank());
+    }) {
+        assert!(!job.success && job.stderr.contains("images disagree on a collective call"), "{job:#?}");
+    }
+}

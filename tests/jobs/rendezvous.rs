@@ -196,3 +196,20 @@ fn a_send_without_credit_is_buffered_if_its_receiver_has_room() {
         assert!(image.rank() == 0 || world.receive_vec::<u8>(0, 1).unwrap().1 == data);
     });
 }
+
+#[test]
+fn messages_from_other_nodes_leave_an_image_its_room_for_its_own() {
+    succeeds(&["2x2"], |image| {
+        let (world, data) = (image.world(), payload(0, 60 << 10));
+        for sender in [2, 1] {
+            match image.rank() {
+                2 if sender == 2 => (0..40).for_each(|tag| world.send(&data, 0, tag)),
+                1 if sender == 1 => world.send(&data, 0, 0),
+                0 if sender == 2 => _ = world.probe(2, 39),
+                _ => {}
+            }
+            world.barrier();
+        }
+        assert!(image.rank() != 0 || (0..41).all(|_| world.receive_vec::<u8>(None, None).unwrap().1 == data));
+    });
+}

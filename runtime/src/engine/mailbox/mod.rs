@@ -61,14 +61,15 @@ pub(crate) struct State {
     pub requests: Table,
     /// Receives without a message.
     pub expected: Queue<usize, 1>,
-    /// Messages without a receive, and the memory that they take.
+    /// Messages without a receive, and the memory that those from this node take, and those from others.
     pub unexpected: Queue<Arrived, 4>,
-    pub unexpected_bytes: usize,
+    pub waiting_local: usize,
+    pub waiting_remote: usize,
     pub subscriptions: Subscriptions,
     pub services: Services,
     /// Credit not yet given back, by node and class.
     pub owed: Dense<ByClass>,
-    /// The sender of the latest eager messages, and the credit that they have freed, which is not yet in `owed`.
+    /// The sender of the latest tagged messages, and the credit that they have freed, which is not yet in `owed`.
     pub freed: (u32, usize),
 }
 

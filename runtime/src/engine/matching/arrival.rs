@@ -8,7 +8,7 @@ use crate::engine::mailbox::{
     Arrived, Fit, OwnedBuffer, Pattern, ReceiveFor, Stage, State, request_to_send_in, status_of,
 };
 use crate::engine::runtime::Address;
-use crate::transport::network::{CreditUse, credit_of};
+use crate::transport::network::{CreditUse, REMOTE_ROOM, credit_of};
 use crate::transport::node::{BACKLOG_BYTES, Pressure};
 use bytemuck::Pod;
 use smallvec::SmallVec;
@@ -49,25 +49,34 @@ impl Matcher<'_> {
         if envelope.content == Content::RequestToSend {
             self.buffer(&mut arrived);
         }
-        self.state.unexpected_bytes += arrived.footprint();
+        *self.waiting_from(envelope.origin) += arrived.footprint();
         self.state.unexpected.push(arrived);
-        self.gauge(Pressure::Unexpected, self.state.unexpected_bytes);
+        self.gauge(Pressure::Unexpected, self.state.waiting_local);
+    }
+
+    /// The memory that unexpected messages take. Those of this node have their room, and all others theirs.
+    fn waiting_from(&mut self, origin: u32) -> &mut usize {
+        match self.runtime.address_of(origin as usize) {
+            Address::Local(_) => &mut self.state.waiting_local,
+            Address::Remote(_) => &mut self.state.waiting_remote,
+        }
     }
 
     /// Takes over the data of a rendezvous that is short enough, so that its sender goes on.
     fn buffer(&mut self, arrived: &mut Arrived) {
         let (rts, origin) = (arrived.request_to_send(), arrived.envelope.origin);
-        let has_room = self.state.unexpected_bytes <= BACKLOG_BYTES;
         match self.runtime.address_of(origin as usize) {
             _ if rts.len > BUFFERED_BYTES as u64 => {}
-            Address::Local(_) if has_room => {
+            Address::Local(_) if self.state.waiting_local <= BACKLOG_BYTES => {
                 let mut data = Vec::new();
                 self.data_of(&rts).append_to(&mut data);
                 (arrived.envelope.content, arrived.payload) = (Content::Eager, data.into());
                 self.release(origin, &rts);
             }
             // A sender without credit may only have missed the news that there is room.
-            Address::Remote(from) if has_room || credit_of(&rts).is_some() => {
+            Address::Remote(from)
+                if self.state.waiting_remote <= REMOTE_ROOM || credit_of(&rts).is_some() =>
+            {
                 arrived.buffered_bytes = rts.len as usize;
                 let buffered = self.runtime.network().buffer_long(self.image, from, rts);
                 arrived.payload.copy_from_slice(bytemuck::bytes_of(&buffered));
@@ -87,8 +96,8 @@ impl Matcher<'_> {
     #[inline(always)]
     pub(super) fn take_unexpected(&mut self, pattern: &Pattern) -> Option<Arrived> {
         let arrived = self.state.unexpected.take(*pattern)?;
-        self.state.unexpected_bytes -= arrived.footprint();
-        self.gauge(Pressure::Unexpected, self.state.unexpected_bytes);
+        *self.waiting_from(arrived.envelope.origin) -= arrived.footprint();
+        self.gauge(Pressure::Unexpected, self.state.waiting_local);
         Some(arrived)
     }
 

@@ -30,6 +30,8 @@ pub(super) const MAX_LANES: usize = 8;
 
 /// What all other nodes together may have waiting for one image, in each class.
 const CREDIT_PER_IMAGE: usize = 8 << 20;
+/// What users are told that they may have waiting. The rest allows for credit that is on its way back.
+pub(crate) const REMOTE_ROOM: usize = CREDIT_PER_IMAGE / 2;
 
 /// Multiplying by this spreads numbers that are close over all 64 bits.
 const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;

@@ -80,7 +80,7 @@ pub(super) struct CollectiveHead {
     route: u64,
 }
 
-/// Those of a world rank in a team's id.
+/// As many as a world rank has in a team's id: 27, which leaves 10 for the call.
 const GROUP_BITS: u32 = u64::BITS - 1 - FOUNDING_BITS;
 
 impl CollectiveHead {
@@ -95,7 +95,7 @@ impl CollectiveHead {
         GroupPair { team: self.team, to: group(0), from: group(GROUP_BITS) }
     }
 
-    /// How many calls this one is before another of the same pair, or 0. A sender is never far off.
+    /// How many calls this one is before another of the same pair, or 0. Right if they are within 512.
     pub fn calls_before(&self, other: &Self) -> u64 {
         (other.route.wrapping_sub(self.route) as i64 >> (2 * GROUP_BITS)).max(0) as u64
     }
@@ -182,7 +182,7 @@ pub(super) struct LikeLast {
 }
 
 impl MessageHead {
-    /// Makes this the `last` that has been sent. Gives its short form, if it has one.
+    /// Gives its short form if it is like the `last` that was sent whole, and otherwise becomes that.
     #[inline(always)]
     pub fn follow(&self, last: &mut Self) -> Option<LikeLast> {
         let is_alike = *self == Self { tag: self.tag, ..*last };
@@ -193,7 +193,7 @@ impl MessageHead {
     }
 }
 
-/// Takes a message's head off the `body` of a record of this `kind`, and makes it the `last` that has come.
+/// Takes a message's head off the `body` of a record of this `kind`, given the `last` that came whole.
 ///
 /// That may be repeated for one record.
 #[inline(always)]

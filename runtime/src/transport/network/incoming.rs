@@ -15,7 +15,7 @@ pub(super) struct Incoming {
     /// `None` if nobody sends here, or once the lane has closed.
     ring: Option<Ring>,
     order: Order,
-    /// The head of the last message from each node.
+    /// The last message head that came whole from each node.
     last: Dense<MessageHead>,
     pub frames_read: u64,
     pub notices_read: u64,

@@ -7,7 +7,7 @@ use super::notice::Counts;
 use super::outgoing::Outgoing;
 use super::rendezvous::Rendezvous;
 use super::wire::Channel;
-use crate::base::sync::{AtomicBool, BriefMutex, Mutex};
+use crate::base::sync::{AtomicBool, AtomicU64, BriefMutex, Mutex, Ordering::Acquire};
 use std::sync::Arc;
 
 pub(super) struct Lane {
@@ -21,6 +21,8 @@ pub(super) struct Lane {
     pub is_packing: AtomicBool,
     pub has_unconfirmed: AtomicBool,
     pub is_streaming: AtomicBool,
+    /// Those for images whose records have all been handed on. A poller may keep `incoming` for long.
+    pub frames_read: AtomicU64,
 }
 
 impl Lane {
@@ -38,15 +40,13 @@ impl Lane {
             is_packing,
             has_unconfirmed,
             is_streaming,
+            frames_read: AtomicU64::new(0),
         }
     }
 
     /// `None` while a pack has yet to leave, or a long receive to finish.
     pub fn counts(&self) -> Option<Counts> {
-        let read = {
-            let incoming = self.incoming.lock();
-            incoming.frames_read - incoming.notices_read
-        };
+        let read = self.frames_read.load(Acquire);
         let (receives, sends) = self.rendezvous.lock().receives_started_and_sends_finished()?;
         let outgoing = self.outgoing.lock();
         let sent = outgoing.frames_sent - outgoing.notices_sent;

@@ -118,8 +118,10 @@ impl Network {
                 let (class, len) = price(paid.len as usize);
                 let has_room = self.spend(outgoing, to, class, len, true);
                 let rts = [if has_room { paid } else { unpaid }];
-                outgoing.peers.at(to.node).last_message = head;
-                outgoing.send(to.node, &head, &[Source::of(&rts)]);
+                match head.follow(&mut outgoing.peers.at(to.node).last_message) {
+                    Some(short) => outgoing.send(to.node, &short, &[Source::of(&rts)]),
+                    None => outgoing.send(to.node, &head, &[Source::of(&rts)]),
+                }
                 has_room
             })
         };

@@ -31,7 +31,7 @@ mod value;
 mod wire;
 
 pub(crate) use access::{ACCESS_BYTES, READER, ReplyTo, TO_READER, no_such_semaphore};
-pub(crate) use channel::{Network, Remote};
+pub(crate) use channel::{Network, REMOTE_ROOM, Remote};
 pub(crate) use delivery::{Delivery, Spans, Traffic};
 pub(crate) use frame::{CopyHead, Head, MAX_PAYLOAD, SignalHead, UpdateHead};
 pub(crate) use link::Link;

@@ -47,9 +47,11 @@ impl Order {
         })
     }
 
-    /// Keeps a frame that was not admitted. `None` if it is no frame, or repeats a number.
+    /// Keeps a frame that was not admitted. `None` if it is no frame, or its number is not fresh.
     pub fn keep(&mut self, node: usize, mut frame: &[u8]) -> Option<()> {
         let head: FrameHead = take(&mut frame)?;
+        // Further ahead, numbers could come round to the one that is awaited.
+        (head.number().wrapping_sub(self.awaited.at(node).0) <= u16::MAX / 2).then_some(())?;
         let mut records =
             Vec::with_capacity((usize::from(head.len) << u32::from(head.is_cut())).min(FRAME_BYTES));
         records.extend_from_slice(frame.get(..head.len.into())?);

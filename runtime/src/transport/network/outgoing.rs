@@ -28,6 +28,7 @@ pub(super) struct Peer {
     /// The credit in use in each class, by the receiver's place among the node's images on this lane.
     pub spent: Dense<ByClass>,
     pub ledger: Ledger,
+    /// See [`MessageHead::follow`], through which every message goes.
     pub last_message: MessageHead,
 }
 
@@ -63,10 +64,12 @@ impl Outgoing {
     #[inline(always)]
     pub fn number_lone(&mut self, node: usize, len: usize) -> Option<u16> {
         let peer = self.peers.at(node);
-        (peer.pack.is_empty() && peer.pack.len() + len <= self.eager_bytes).then(|| {
-            self.frames_sent += 1;
-            peer.number.draw()
-        })
+        (self.ready.is_empty() && peer.pack.is_empty() && peer.pack.len() + len <= self.eager_bytes).then(
+            || {
+                self.frames_sent += 1;
+                peer.number.draw()
+            },
+        )
     }
 
     /// Keeps a record until the next flush.

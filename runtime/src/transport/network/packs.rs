@@ -133,9 +133,9 @@ impl Network {
             self.lanes[lane].is_packing.store(true, Relaxed);
             self.inject_record((lane, node), outgoing, (head, payload));
         } else {
-            self.waiters.bells.relief.alert();
             outgoing.add(node, head, payload);
             self.inject(lane, outgoing);
+            self.waiters.bells.relief.alert();
         }
     }
 
@@ -183,6 +183,7 @@ impl Network {
         let spent = self.spent(&mut outgoing, from, class);
         let was_out = *spent >= self.credit;
         *spent = spent.saturating_sub(bytes as usize);
+        drop(outgoing);
         if was_out {
             self.waiters.bells.ring_all();
         }

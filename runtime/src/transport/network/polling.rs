@@ -11,8 +11,9 @@ use super::rendezvous::Place;
 use super::wire::Fabric;
 use crate::base::dense::Dense;
 use crate::base::envelope::{Content, Envelope};
+use crate::base::error::{Error, ErrorKind};
 use crate::base::span::Source;
-use crate::base::sync::Ordering::Relaxed;
+use crate::base::sync::Ordering::{Relaxed, Release};
 use std::time::{Duration, Instant};
 
 /// The start of a frame, from which the thread that has polled may take what it was waiting for.
@@ -145,6 +146,9 @@ impl Network {
     fn read_frame(&self, lane: usize, times: u32, claim: impl FnMut(Fresh<'_, '_>)) -> bool {
         let Some(mut incoming) = self.lanes[lane].incoming.try_lock() else { return false };
         let has_read = incoming.poll(times, &mut Polling { network: self, lane, claim });
+        if has_read {
+            self.lanes[lane].frames_read.store(incoming.frames_read - incoming.notices_read, Release);
+        }
         drop(incoming);
         // Replies to what the frame asked.
         if has_read {
@@ -247,9 +251,21 @@ impl Network {
             }
             let totals = fabric.sum(counts);
             if totals == [totals[0], totals[0], 0] && previous == Some(totals) {
+                self.report_unread();
                 return self.lanes.iter().for_each(|lane| lane.close());
             }
             previous = Some(totals);
+        }
+    }
+
+    /// If no member takes itself for the root of a call, all only send, and nobody waits to find that out.
+    fn report_unread(&self) {
+        if self.lanes.iter().any(|lane| lane.collectives.keeps_any()) {
+            let message = format!(
+                "images disagree on a collective call\n  node {} got data for a root that none of its images took itself for",
+                self.node
+            );
+            self.waiters.poison.record(Error::new(ErrorKind::Disagreement, message));
         }
     }
 }
