@@ -84,7 +84,7 @@ impl Actor {
         } else if let Some(network) = &self.runtime.network
             && self.runtime.exposed.is_used.load(Relaxed)
         {
-            network.poll_for(self.rank(), 1, |_| ());
+            network.poll_for(self.rank(), |_| ());
         }
         if effort >= Effort::Assist {
             self.assist(effort == Effort::Thorough);
@@ -220,23 +220,22 @@ impl Actor {
     /// Polls the lane on which the image's messages come, unless some are here already.
     #[inline(always)]
     pub(super) fn listen(&self) {
-        self.listen_for(1, None);
+        self.listen_for(None);
     }
 
-    /// The same, up to so many times. If that finishes the request `wanted`, ends it, and gives its outcome.
+    /// The same. If that finishes the request `wanted`, ends it, and gives its outcome.
     #[inline(always)]
-    pub(super) fn listen_for(&self, polls: u32, wanted: Option<usize>) -> Option<Outcome> {
+    pub(super) fn listen_for(&self, wanted: Option<usize>) -> Option<Outcome> {
         let network = self.runtime.network.as_ref().filter(|_| !self.mailbox().inbox.has_news(0))?;
-        self.listen_on(network, polls, wanted)
+        self.listen_on(network, wanted)
     }
 
     #[inline(never)]
-    fn listen_on(&self, network: &Network, polls: u32, wanted: Option<usize>) -> Option<Outcome> {
+    fn listen_on(&self, network: &Network, wanted: Option<usize>) -> Option<Outcome> {
         let mut outcome = None;
         network.flush_own();
         network.poll_for(
             self.rank(),
-            polls,
             #[inline(always)]
             |fresh| {
                 take_fresh(&self.runtime, self.image, fresh, |requests| {

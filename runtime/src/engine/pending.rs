@@ -267,7 +267,7 @@ impl Pending {
                 if actor.runtime.network.is_some()
                     && std::mem::replace(&mut listens, true)
                     && self.is_unchanged(actor)
-                    && let Some(outcome) = actor.listen_for(actor.waiters().polls(), Some(self.key))
+                    && let Some(outcome) = actor.listen_for(Some(self.key))
                 {
                     return Poll::Ready(outcome);
                 }

@@ -23,8 +23,6 @@ use std::time::{Duration, Instant};
 const SPINS: u32 = 500;
 /// Those made without a pause, which would add a third to the cost of a barrier.
 const EAGER_SPINS: u32 = 100;
-/// See [`Waiters::polls`].
-const POLLS: u32 = 4;
 /// Yields that all images of a node may spend on one wait, which bounds its CPU time.
 const YIELDS_PER_NODE: usize = 40_000;
 /// One yield in so many also moves other images' work along.
@@ -177,13 +175,6 @@ impl Waiters {
         }
         (*nap, *failures) = (None, 0);
         Effort::Assist
-    }
-
-    /// How often an attempt of a blocking call may ask MPI for a frame. What comes between two attempts
-    /// would delay the news.
-    #[inline(always)]
-    pub fn polls(&self) -> u32 {
-        if self.crowded || yielding::shares_core() { 1 } else { POLLS }
     }
 
     /// Backs off as far as a call that must not block can, since callers loop on it.

@@ -145,11 +145,6 @@ impl Network {
         self.note_unreaped(MAX_LANES + lane, is_moving);
     }
 
-    #[inline(always)]
-    pub(super) fn has_transfers(&self) -> bool {
-        self.unreaped.load(Relaxed) >> MAX_LANES != 0
-    }
-
     pub(super) fn has_frames_leaving(&self) -> bool {
         self.unreaped.load(Relaxed) & ((1 << MAX_LANES) - 1) != 0
     }

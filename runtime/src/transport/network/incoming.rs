@@ -43,11 +43,11 @@ impl Incoming {
         Self { ring: Some(Ring { listeners, oldest: 0, polls: 0 }), ..Self::default() }
     }
 
-    /// Asks MPI for a frame, up to so many `times`. Returns whether one has come.
+    /// Asks MPI for a frame. Returns whether one has come.
     #[inline(always)]
-    pub fn poll(&mut self, times: u32, reader: &mut impl Reader) -> bool {
+    pub fn poll(&mut self, reader: &mut impl Reader) -> bool {
         let Self { ring: Some(ring), order, last, frames_read, notices_read } = self else { return false };
-        let Some((listener, node)) = ring.arrival(times) else { return false };
+        let Some((listener, node)) = ring.arrival() else { return false };
         let (mut kept, frame) = (None, listener.buffer());
         let mut next = order.admit(node, frame);
         let is_kept = next.is_none();
@@ -72,11 +72,11 @@ impl Incoming {
 impl Ring {
     /// The listener that has a new frame, which is now the last of the ring, and the frame's sender.
     #[inline(always)]
-    fn arrival(&mut self, times: u32) -> Option<(&Listener, usize)> {
+    fn arrival(&mut self) -> Option<(&Listener, usize)> {
         let oldest = self.oldest % LISTENERS;
         // Only now, when nobody is waiting for the frame that it brought.
         self.listeners[(oldest + LISTENERS - 1) % LISTENERS].start();
-        let node = self.listeners[oldest].arrival(times).or_else(|| self.look_ahead())?;
+        let node = self.listeners[oldest].arrival().or_else(|| self.look_ahead())?;
         self.oldest = oldest + 1;
         Some((&self.listeners[oldest], node))
     }
@@ -88,7 +88,7 @@ impl Ring {
         let ahead =
             self.polls.is_multiple_of(POLLS_PER_LOOK).then_some(self.polls / POLLS_PER_LOOK % LISTENERS)?;
         let (oldest, slot) = (self.oldest, |place| place % LISTENERS);
-        let node = self.listeners[slot(oldest + ahead)].arrival(1)?;
+        let node = self.listeners[slot(oldest + ahead)].arrival()?;
         (0..ahead).rev().for_each(|step| self.listeners.swap(slot(oldest + step), slot(oldest + step + 1)));
         Some(node)
     }

@@ -182,7 +182,7 @@ impl Link<'_> {
 
     fn try_finish(&self, bulk: &Bulk<'_>) -> Poll<()> {
         while !bulk.is_finished() {
-            if !self.network.poll_lane(self.own_lane, 1, |_| ()) {
+            if !self.network.poll_lane(self.own_lane, |_| ()) {
                 awaiting_network();
                 return Poll::Pending;
             }
@@ -224,7 +224,6 @@ impl Link<'_> {
             let mut has_read = false;
             let has_moved = network.poll_lane(
                 lane,
-                network.waiters.polls(),
                 #[inline(always)]
                 |mut fresh| {
                     if !has_read
@@ -253,7 +252,7 @@ impl Link<'_> {
         reading.silent_polls = 0;
         while !reading.is_stuck {
             let Some(kept) = network.lanes[lane].collectives.take(due.pair(), (self.image, awaited)) else {
-                if network.poll_lane(lane, 1, |_| ()) {
+                if network.poll_lane(lane, |_| ()) {
                     continue;
                 }
                 awaiting_network();

@@ -101,20 +101,18 @@ impl<C: FnMut(Fresh<'_, '_>)> Reader for Polling<'_, C> {
 impl Network {
     /// Polls every lane once. Returns whether anything happened.
     pub fn poll(&self) -> bool {
-        (0..self.lanes.len()).fold(self.reap(), |moved, lane| self.read_frame(lane, 1, |_| ()) | moved)
+        (0..self.lanes.len()).fold(self.reap(), |moved, lane| self.read_frame(lane, |_| ()) | moved)
     }
 
     /// Polls for one of this node's images. `claim` has the first look at each frame.
     #[inline(always)]
-    pub fn poll_for(&self, rank: usize, times: u32, claim: impl FnMut(Fresh<'_, '_>)) -> bool {
-        self.poll_lane(self.lane_of(rank), times, claim)
+    pub fn poll_for(&self, rank: usize, claim: impl FnMut(Fresh<'_, '_>)) -> bool {
+        self.poll_lane(self.lane_of(rank), claim)
     }
 
-    /// Asks MPI for a frame up to so many `times`, or once if there is other work.
     #[inline(always)]
-    pub(super) fn poll_lane(&self, lane: usize, times: u32, claim: impl FnMut(Fresh<'_, '_>)) -> bool {
-        let times = if self.has_transfers() { 1 } else { times };
-        let has_read = self.read_frame(lane, times, claim);
+    pub(super) fn poll_lane(&self, lane: usize, claim: impl FnMut(Fresh<'_, '_>)) -> bool {
+        let has_read = self.read_frame(lane, claim);
         self.attend();
         has_read || self.reap()
     }
@@ -143,9 +141,9 @@ impl Network {
 
     /// Does nothing while another thread polls the lane.
     #[inline(always)]
-    fn read_frame(&self, lane: usize, times: u32, claim: impl FnMut(Fresh<'_, '_>)) -> bool {
+    fn read_frame(&self, lane: usize, claim: impl FnMut(Fresh<'_, '_>)) -> bool {
         let Some(mut incoming) = self.lanes[lane].incoming.try_lock() else { return false };
-        let has_read = incoming.poll(times, &mut Polling { network: self, lane, claim });
+        let has_read = incoming.poll(&mut Polling { network: self, lane, claim });
         if has_read {
             self.lanes[lane].frames_read.store(incoming.frames_read - incoming.notices_read, Release);
         }

@@ -88,7 +88,7 @@ impl Listener {
         match self.0 {}
     }
 
-    pub fn arrival(&mut self, _: u32) -> Option<usize> {
+    pub fn arrival(&mut self) -> Option<usize> {
         match self.0 {}
     }
 

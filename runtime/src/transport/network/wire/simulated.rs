@@ -161,7 +161,7 @@ impl Listener {
         self.message = None;
     }
 
-    pub fn arrival(&mut self, _: u32) -> Option<usize> {
+    pub fn arrival(&mut self) -> Option<usize> {
         let Message { from, bytes, .. } = self.message.is_none().then(|| self.channel.take(None, 0))??;
         assert!(bytes.len() <= self.len);
         self.message = Some(bytes);

@@ -168,11 +168,11 @@ impl Listener {
         }
     }
 
-    /// The sender of the message, if one has come since the start. Asks up to so many `times`, and tells once.
+    /// The sender of the message, if one has come since the start. Tells that once.
     #[inline(always)]
-    pub fn arrival(&mut self, times: u32) -> Option<usize> {
+    pub fn arrival(&mut self) -> Option<usize> {
         let (_turn, mut status) = (take_turn(), MaybeUninit::zeroed());
-        (self.is_listening && (0..times).any(|_| self.request.test(status.as_mut_ptr()))).then_some(())?;
+        (self.is_listening && self.request.test(status.as_mut_ptr())).then_some(())?;
         self.is_listening = false;
         // SAFETY: a status is plain integers.
         Some(Status::from_raw(unsafe { status.assume_init() }).source_rank() as usize)
