@@ -4,11 +4,10 @@
 //! and is how a quiet knows that they are done.
 
 use super::channel::{Network, Remote};
-use super::frame::{
-    Confirm, CopyHead, Head, MAX_PAYLOAD, Record, SignalHead, UpdateHead, record_len, take, take_record,
-};
+use super::frame::MAX_PAYLOAD;
 use super::ledger::ask;
 use super::packs::{CreditUse, mark_used};
+use super::record::{Confirm, CopyHead, Head, Record, SignalHead, UpdateHead, record_len, take, take_record};
 use crate::base::envelope::{Content, Envelope};
 use crate::base::error::{Error, ErrorKind};
 use crate::base::span::{Source, Target};

@@ -1,10 +1,11 @@
 //! A node's lanes to the others, which lane serves whom, and what the supervisor asks of them.
 
-use super::frame::{FRAME_BYTES, Head, MAX_PAYLOAD, MOST_HEAD_BYTES};
+use super::frame::{FRAME_BYTES, MAX_PAYLOAD, MOST_HEAD_BYTES};
 use super::injector::Served;
 use super::lane::Lane;
 use super::notice::{Counts, Notice};
 use super::outgoing::Outgoing;
+use super::record::Head;
 use super::wire::{Fabric, Threading};
 use crate::base::error::{Error, ErrorKind};
 use crate::base::span::Source;

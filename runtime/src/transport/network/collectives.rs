@@ -1,7 +1,7 @@
 //! Messages of collectives that have arrived, and the calls that wait for one.
 
-use super::frame::{CollectiveHead, GroupPair};
 use super::notice::Notice;
+use super::record::{CollectiveHead, GroupPair};
 use crate::base::envelope::RequestToSend;
 use crate::base::sync::{AtomicUsize, Mutex, Ordering::Relaxed};
 use crate::base::wait::Bells;

@@ -3,8 +3,9 @@
 //! `FUZZ_FRAMES` sets how many, and `FUZZ_SEED` the first one's seed.
 
 use super::channel::Remote;
-use super::frame::*;
+use super::frame::Frame;
 use super::link::Link;
+use super::record::*;
 use super::value::{Spread, Value};
 use super::wire::Fabric;
 use crate::base::element::Element;

@@ -1,7 +1,8 @@
 //! The receiving side of a lane.
 
-use super::frame::{FRAME_BYTES, MessageHead, is_notice};
+use super::frame::FRAME_BYTES;
 use super::order::Order;
+use super::record::{MessageHead, is_notice};
 use super::wire::{Channel, Listener};
 use crate::base::dense::Dense;
 

@@ -5,8 +5,9 @@
 //! unlocks, and then takes the marks. Both change `left` with `AcqRel`, so either the holder sees the mark,
 //! or the other thread sees the lock free, or taken by a later holder, for whom the same is true.
 
-use super::frame::{Frame, Head, record_len};
+use super::frame::Frame;
 use super::outgoing::{Outgoing, SPARE_FRAMES};
+use super::record::{Head, record_len};
 use super::wire::{Channel, Leaving};
 use crate::base::span::Source;
 use crate::base::sync::{AtomicU32, BriefGuard, BriefMutex, Ordering::AcqRel};

@@ -1,6 +1,6 @@
 //! How far the one-sided accesses to one node have got.
 
-use super::frame::Confirm;
+use super::record::Confirm;
 
 /// Bytes of accesses to one node over one lane.
 #[derive(Default)]

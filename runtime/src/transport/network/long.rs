@@ -2,7 +2,7 @@
 
 use super::bulk::{Bulk, HeldSpans};
 use super::channel::{Network, Remote};
-use super::frame::{ClearToSend, CollectiveHead, LongCollectiveHead, MessageHead};
+use super::record::{ClearToSend, CollectiveHead, LongCollectiveHead, MessageHead};
 use super::rendezvous::{Caller, Duty, Owner, Place, Rendezvous};
 use crate::base::envelope::{BUFFERED_BYTES, Class, Content, Envelope, RequestToSend};
 use crate::base::span::{Held, Source, Target};

@@ -4,7 +4,8 @@
 //! has a number, which counts the frames from its sender on that lane, in steps of two. It wraps, since one
 //! thread at a time sends on a lane, and one receives, so that few frames can overtake one.
 
-use super::frame::{FRAME_BYTES, FrameHead, take};
+use super::frame::{FRAME_BYTES, FrameHead};
+use super::record::take;
 use crate::base::dense::Dense;
 use rustc_hash::FxHashMap;
 

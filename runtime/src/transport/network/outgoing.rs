@@ -3,11 +3,10 @@
 //! The first record to a node leaves at once. Those that follow gather in a pack, which leaves when
 //! it is full, when a thread that added to it waits, or when the helper comes round.
 
-use super::frame::{
-    FRAME_BYTES, Frame, FrameHead, Head, LikeLast, MAX_PAYLOAD, MessageHead, NoticeHead, record_len,
-};
+use super::frame::{FRAME_BYTES, Frame, FrameHead, MAX_PAYLOAD};
 use super::ledger::Ledger;
 use super::order::Number;
+use super::record::{Head, LikeLast, MessageHead, NoticeHead, record_len};
 use crate::base::dense::Dense;
 use crate::base::envelope::ByClass;
 use crate::base::span::Source;

@@ -1,8 +1,8 @@
 //! Eager messages between images of different nodes: packed when they follow closely, and bounded by credit.
 
 use super::channel::{Network, Remote};
-use super::frame::{Credit, Head, MessageHead};
 use super::outgoing::Outgoing;
+use super::record::{Credit, Head, MessageHead};
 use crate::base::envelope::{Class, Envelope, footprint};
 use crate::base::span::{Source, total_len};
 use crate::base::sync::{BriefGuard, Ordering::Relaxed};

@@ -2,11 +2,11 @@
 
 use super::access::LastArray;
 use super::channel::{MAX_LANES, Network};
-use super::frame::{
-    CollectiveHead, Head, LongCollectiveHead, MessageHead, Record, take, take_body, take_message, take_record,
-};
 use super::incoming::Reader;
 use super::notice::Notice;
+use super::record::{
+    CollectiveHead, Head, LongCollectiveHead, MessageHead, Record, take, take_body, take_message, take_record,
+};
 use super::rendezvous::Place;
 use super::wire::Fabric;
 use crate::base::dense::Dense;

@@ -8,7 +8,7 @@
 //! and sends it back in a [`ClearToSend`].
 
 use super::bulk::{BulkEnd, HeldSpans};
-use super::frame::ClearToSend;
+use super::record::ClearToSend;
 use super::wire::{Channel, Transfers};
 use crate::base::envelope::RequestToSend;
 use crate::base::span::{Held, unpack};

@@ -1,7 +1,7 @@
 //! Short blocks for many groups, passed from partner to partner so that they take fewer messages.
 
-use super::frame::take;
 use super::link::Link;
+use super::record::take;
 use crate::base::span::Source;
 use bytemuck::{Pod, Zeroable};
 
