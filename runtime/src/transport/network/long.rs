@@ -19,6 +19,11 @@ fn price(len: usize) -> (Class, usize) {
 }
 
 impl Network {
+    /// The lane on which an image of this node receives.
+    fn own_lane(&self, image: usize) -> usize {
+        self.lane_of(self.rank_of(image))
+    }
+
     fn with_rendezvous<R>(&self, lane: usize, work: impl FnOnce(&mut Rendezvous) -> R) -> R {
         self.in_rendezvous(lane, self.lanes[lane].rendezvous.lock(), work)
     }
@@ -111,7 +116,7 @@ impl Network {
         envelope: Envelope,
         data: Held<false>,
     ) {
-        let (lane, own_lane) = (self.lane_of(to.rank), self.lane_of(self.rank_of(image)));
+        let (lane, own_lane) = (self.lane_of(to.rank), self.own_lane(image));
         let head = MessageHead::new(&Envelope { content: Content::RequestToSend, ..envelope }, to.rank);
         let send_request = |paid: RequestToSend, unpaid| {
             self.write(lane, |outgoing| {
@@ -140,23 +145,19 @@ impl Network {
         room: Held<true>,
     ) {
         let (spans, owner) = (HeldSpans::from_buf([room]), Owner { image, call: Caller::Message(request) });
-        self.with_rendezvous(self.lane_of(self.rank_of(image)), |rendezvous| {
+        self.with_rendezvous(self.own_lane(image), |rendezvous| {
             rendezvous.receive(from.node, rts, spans, owner)
         });
     }
 
     /// Lets the sender of a message for the `image`-th image go on. Returns the request that stands for it now.
     pub fn buffer_long(&self, image: usize, from: Remote, rts: RequestToSend) -> RequestToSend {
-        self.with_rendezvous(self.lane_of(self.rank_of(image)), |rendezvous| {
-            rendezvous.buffer(from.node, rts)
-        })
+        self.with_rendezvous(self.own_lane(image), |rendezvous| rendezvous.buffer(from.node, rts))
     }
 
     /// The same, for a message whose data nobody wants.
     pub fn decline_long(&self, image: usize, from: Remote, rts: RequestToSend) {
-        self.with_rendezvous(self.lane_of(self.rank_of(image)), |rendezvous| {
-            rendezvous.decline(from.node, rts)
-        });
+        self.with_rendezvous(self.own_lane(image), |rendezvous| rendezvous.decline(from.node, rts));
     }
 
     /// Returns once no transfer has a buffer of the `image`-th image. For a job that has failed.
