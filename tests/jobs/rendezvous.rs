@@ -2,7 +2,7 @@
 #![cfg(feature = "mpi")]
 
 use crate::harness::{fails, memory_kib, succeeds, tried};
-use parweave::{Handlers, ReceiveError, Request, Sum};
+use parweave::{Handlers, Image, ReceiveError, Request, Sum};
 use std::time::{Duration, Instant};
 
 const WIRES: &[&str] = &["2x1", "2x1 two-hosts"];
@@ -211,5 +211,43 @@ fn messages_from_other_nodes_leave_an_image_its_room_for_its_own() {
             world.barrier();
         }
         assert!(image.rank() != 0 || (0..41).all(|_| world.receive_vec::<u8>(None, None).unwrap().1 == data));
+    });
+}
+
+/// How many messages a node of two images sends in an exchange of blocks of `len` bytes.
+fn messages_in_an_exchange(image: &Image, len: usize) -> u64 {
+    let (me, mut got, before) = (image.rank(), vec![0; 4 * len], image.network_messages());
+    image.node_team().barrier();
+    image.world().exchange(&Vec::from_iter((0..4).flat_map(|to| payload(4 * me + to, len))), &mut got);
+    assert!(got == Vec::from_iter((0..4).flat_map(|from| payload(4 * from + me, len))));
+    image.network_messages() - before
+}
+
+#[test]
+fn long_blocks_between_two_nodes_share_a_request_an_answer_and_a_transfer() {
+    succeeds(&["2x2", "2x2 two-hosts"], |image| assert_eq!(messages_in_an_exchange(image, 130 << 10), 3));
+}
+
+#[test]
+fn blocks_near_the_length_of_one_frame_or_two_arrive_whole() {
+    succeeds(&["2x2", "2x2 two-hosts"], |image| {
+        [1900, 3900, 4000, 8000, 16_000, 16 << 10, 32_000, 32 << 10].into_iter().for_each(|len| {
+            assert!((1..=2).contains(&messages_in_an_exchange(image, len)), "{len}");
+        });
+    });
+}
+
+#[test]
+fn long_short_and_empty_pieces_cross_in_any_order() {
+    const LENS: [usize; 5] = [0, 200 << 10, 9, 128 << 10, 70_000];
+    succeeds(&["2x3", "2x3 two-hosts"], |image| {
+        let (world, me) = (image.world(), image.rank());
+        for round in 0..6 {
+            let piece =
+                |from: usize, to: usize| payload(6 * from + to, LENS[(from * round + to * (round / 2)) % 5]);
+            let pieces = Vec::from_iter((0..6).map(|to| piece(me, to)));
+            let got = world.exchange_uneven(pieces.iter().map(Vec::as_slice));
+            assert!(*got == Vec::from_iter((0..6).flat_map(|from| piece(from, me))));
+        }
     });
 }

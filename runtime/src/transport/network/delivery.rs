@@ -3,7 +3,7 @@
 use super::doubling::Doubling;
 use super::link::{Link, Reading};
 use crate::base::span::{Source, Span, total_len, unpack};
-use crate::base::thresholds::{ROUTED_BYTES, SEPARATE_BYTES};
+use crate::base::thresholds::ROUTED_BYTES;
 use crate::base::wait::Wait;
 use smallvec::SmallVec;
 
@@ -48,15 +48,17 @@ impl Link<'_> {
             .run()
             .await;
     }
-}
 
-/// The one or more messages in which two groups trade `spans`.
-fn messages<'s, 'a, const WRITABLE: bool>(
-    spans: &'s [Span<'a, WRITABLE>],
-) -> impl Iterator<Item = &'s [Span<'a, WRITABLE>]> {
-    let share =
-        |one: &Span<'_, WRITABLE>, other: &Span<'_, WRITABLE>| one.len().max(other.len()) < SEPARATE_BYTES;
-    spans.chunk_by(share).chain(spans.is_empty().then_some(spans))
+    /// The one or two messages in which two groups trade `spans`. Two eager ones cost less than a rendezvous.
+    fn messages<'s, 'a, const WRITABLE: bool>(
+        &self,
+        spans: &'s [Span<'a, WRITABLE>],
+    ) -> impl Iterator<Item = &'s [Span<'a, WRITABLE>]> + use<'s, 'a, WRITABLE> {
+        let (first, second) = spans.split_at(spans.len() / 2);
+        let is_eager = |spans| self.is_eager(total_len(spans));
+        let is_cut = !is_eager(spans) && is_eager(first) && is_eager(second);
+        if is_cut { [Some(first), Some(second)] } else { [Some(spans), None] }.into_iter().flatten()
+    }
 }
 
 /// Sends each group its bytes directly, a window of groups at a time.
@@ -83,10 +85,10 @@ impl<'a, T: Traffic + ?Sized> Delivery<'a, T> {
         let (link, mut bulks) = (self.link, Vec::new());
         loop {
             let send =
-                |to, spans: &[_]| bulks.extend(messages(spans).filter_map(|spans| link.send(to, spans)));
+                |to, spans: &[_]| bulks.extend(link.messages(spans).filter_map(|spans| link.send(to, spans)));
             let (groups, mut place) = (self.send_window(send), 0);
             while let Some((from, spans)) = self.next_landing(&mut place) {
-                for spans in messages(&spans) {
+                for spans in link.messages(&spans) {
                     bulks.extend(link.receive(from, spans).await);
                 }
             }

@@ -5,13 +5,15 @@
 //!
 //! MPI searches the sends that no receive has matched one by one, and keeps a part of each. So when a lane
 //! has too many, or the receiver has no room, only the request leaves. The receiver then chooses the tag,
-//! and sends it back in a [`ClearToSend`].
+//! and sends it back in a [`ClearToSend`]. So too for data that takes several of MPI's messages: when
+//! sixteen of 256 KiB came ahead of their receives, they took two thirds longer over TCP.
 
 use super::bulk::{BulkEnd, HeldSpans};
 use super::record::ClearToSend;
 use super::wire::{Channel, Transfers};
 use crate::base::envelope::RequestToSend;
 use crate::base::span::{Held, unpack};
+use crate::base::thresholds::SEPARATE_BYTES;
 use bytemuck::{Pod, Zeroable};
 use slab::Slab;
 use std::collections::VecDeque;
@@ -83,6 +85,14 @@ struct Transfer {
     tag: Option<u32>,
     /// Whether it is long, and known to be moving.
     is_stream: bool,
+    /// How many of its messages MPI has.
+    messages: usize,
+}
+
+impl Transfer {
+    fn new(node: usize, owner: Option<Owner>, stage: Stage) -> Self {
+        Self { node, owner, stage, tag: None, is_stream: false, messages: 0 }
+    }
 }
 
 enum Stage {
@@ -132,6 +142,22 @@ pub(super) struct Rendezvous {
 
 fn len_of<const WRITABLE: bool>(spans: &[Held<WRITABLE>]) -> usize {
     spans.iter().map(|held| held.span().len()).sum()
+}
+
+/// The messages of MPI that carry `spans`, in order. Both ends of a transfer list spans of the same lengths.
+fn messages<const WRITABLE: bool>(spans: HeldSpans<WRITABLE>) -> impl Iterator<Item = HeldSpans<WRITABLE>> {
+    let mut spans = spans.into_iter().peekable();
+    std::iter::from_fn(move || {
+        let mut message = HeldSpans::from_buf([spans.next()?]);
+        if is_short(&message[0]) {
+            message.extend(std::iter::from_fn(|| spans.next_if(is_short)));
+        }
+        Some(message)
+    })
+}
+
+fn is_short<const WRITABLE: bool>(held: &Held<WRITABLE>) -> bool {
+    held.span().len() < SEPARATE_BYTES
 }
 
 fn copy_out(bytes: &[u8], targets: &[Held<true>]) {
@@ -190,7 +216,8 @@ impl Rendezvous {
         // A late answer must not find another transfer that has the same key.
         self.requests_made += 1;
         let name = self.requests_made << u32::BITS | key as u64;
-        let tag = self.sender_tags.last().copied().filter(|_| len <= MOST_UNCLEARED_BYTES);
+        let is_one_message = spans.len() == 1 || spans.iter().all(is_short);
+        let tag = self.sender_tags.last().copied().filter(|_| is_one_message && len <= MOST_UNCLEARED_BYTES);
         let form = |tag: Option<u32>, is_paid: bool| {
             let place = Place {
                 tag: tag.unwrap_or(Place::AWAITS_CLEARANCE),
@@ -201,7 +228,7 @@ impl Rendezvous {
         };
         let is_paid = request(form(tag, true), form(None, false));
         let stage = Stage::Requested(spans, name);
-        self.transfers.insert(Transfer { node, owner: Some(owner), stage, tag: None, is_stream: false });
+        self.transfers.insert(Transfer::new(node, Some(owner), stage));
         if let Some(tag) = tag.filter(|_| is_paid) {
             self.transfers[key].tag = self.sender_tags.pop();
             self.start_send(key, tag);
@@ -216,8 +243,11 @@ impl Rendezvous {
         transfer.stage = Stage::Sending(name);
         self.sends_started += 1;
         let channel = self.channel.as_ref().expect("the job has ended");
-        // Under a tag of ours it is synchronous, so that the tag is used again only after it has been matched.
-        self.moving.send(key, (channel, transfer.node, tag), spans, transfer.tag.is_some());
+        for message in messages(spans) {
+            // Under a tag of ours it is synchronous, so that the tag is used again only after it has been matched.
+            self.moving.send(key, (channel, transfer.node, tag), message, transfer.tag.is_some());
+            transfer.messages += 1;
+        }
     }
 
     /// Acts on an answer from `node`. `None` if it makes no sense.
@@ -280,7 +310,7 @@ impl Rendezvous {
 
     fn open_receive(&mut self, node: usize, rts: RequestToSend, owner: Option<Owner>, room: Room) -> usize {
         let stage = Stage::Queued(rts, room);
-        let key = self.transfers.insert(Transfer { node, owner, stage, tag: None, is_stream: false });
+        let key = self.transfers.insert(Transfer::new(node, owner, stage));
         match Place::of(&rts).tag {
             Place::AWAITS_CLEARANCE => {
                 self.queued.push_back(key);
@@ -309,9 +339,14 @@ impl Rendezvous {
         let from = (&**self.channel.as_ref().expect("the job has ended"), node, tag);
         self.receives_started += 1;
         match room {
-            Room::Users(spans) => self.moving.receive(key, from, spans),
+            Room::Users(spans) => {
+                for message in messages(spans) {
+                    self.moving.receive(key, from, message);
+                    transfer.messages += 1;
+                }
+            }
             Room::Own(fate) => {
-                transfer.stage = Stage::Buffering(fate);
+                (transfer.stage, transfer.messages) = (Stage::Buffering(fate), 1);
                 self.moving.receive_own(key, from, len);
             }
         }
@@ -357,6 +392,10 @@ impl Rendezvous {
         let any = !finished.is_empty();
         for (key, bytes) in finished {
             let transfer = &mut self.transfers[key];
+            transfer.messages -= 1;
+            if transfer.messages != 0 {
+                continue;
+            }
             self.streams -= usize::from(std::mem::take(&mut transfer.is_stream));
             let stage = std::mem::replace(&mut transfer.stage, Stage::Empty);
             let (count, tags) = match stage {
