@@ -303,6 +303,64 @@ fn short_messages_that_follow_closely_share_a_network_message() {
     });
 }
 
+#[cfg(feature = "mpi")]
+#[test]
+fn receives_of_every_kind_are_filled_from_one_pack() {
+    const KINDS: usize = 6;
+    succeeds(&["2x1", "2x1 two-hosts"], |image| {
+        let world = image.world();
+        for odd_kind in 0..KINDS {
+            if image.rank() == 0 {
+                world.barrier();
+                (0..9).for_each(|serial| world.send(&[serial, serial], 1, serial));
+                continue;
+            }
+            let (mut plain, mut odd, mut floats, mut values) = ([[9u32; 3]; 8], [9u32; 2], [0f32; 2], vec![]);
+            image.scope(|scope| {
+                let (start, mut plain) = (world.start(scope), plain.iter_mut());
+                let mut receive = |tag: u32| start.receive(plain.next().unwrap(), 0, tag);
+                let mut requests = Vec::from_iter((0..4).map(&mut receive));
+                let is_right: Box<dyn FnOnce() -> bool> = match odd_kind {
+                    0 => {
+                        drop(start.receive(&mut odd, None, None));
+                        Box::new(|| true)
+                    }
+                    1 => {
+                        let mut set = parweave::RequestSet::from_iter([start.receive(&mut odd, 0, 4)]);
+                        Box::new(move || set.wait_any().unwrap().1.1 == [4, 4])
+                    }
+                    2 => {
+                        let request = start.receive_vec::<u32>(&mut values, 0, 4);
+                        Box::new(|| *request.wait().1 == [4, 4])
+                    }
+                    3 => {
+                        let request = start.receive(&mut odd[..1], 0, 4);
+                        Box::new(|| matches!(request.wait(), (Err(ReceiveError::Truncated(_)), [9])))
+                    }
+                    4 => {
+                        let request = start.receive(&mut floats, 0, 4);
+                        Box::new(|| matches!(request.wait(), (Err(ReceiveError::WrongType(_)), _)))
+                    }
+                    _ => Box::new(|| world.receive_vec::<u32>(0, 4).unwrap().1 == [4, 4]),
+                };
+                requests.extend((5..9).map(receive));
+                world.barrier();
+                for ((status, buffer), tag) in
+                    Request::wait_all(requests).into_iter().zip([0, 1, 2, 3, 5, 6, 7, 8])
+                {
+                    let status = status.unwrap();
+                    assert_eq!(
+                        (status.source, status.tag, status.bytes, &*buffer),
+                        (0, tag, 8, &[tag, tag, 9][..])
+                    );
+                }
+                assert!(is_right(), "kind {odd_kind}");
+            });
+            assert!(odd_kind != 0 || odd == [4, 4]);
+        }
+    });
+}
+
 #[test]
 fn stuck_messages_are_explained() {
     let words = [

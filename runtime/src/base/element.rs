@@ -3,9 +3,16 @@
 use std::any::{TypeId, type_name};
 use std::hash::{Hash, Hasher};
 use std::sync::OnceLock;
+use std::sync::atomic::{
+    AtomicU64,
+    Ordering::{Acquire, Release},
+};
 
 /// The types that this process has sent, each at or after the place of its fingerprint.
 static SENT: [OnceLock<(u64, &Element)>; 1024] = [const { OnceLock::new() }; _];
+
+/// The fingerprint that was last entered for each place.
+static ENTERED: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; _];
 
 /// An element type.
 pub(crate) struct Element {
@@ -49,7 +56,7 @@ impl Element {
     #[inline(always)]
     pub fn publish(&'static self) -> u64 {
         let fingerprint = self.fingerprint();
-        if SENT[fingerprint as usize % SENT.len()].get().is_none_or(|entry| entry.0 != fingerprint) {
+        if ENTERED[fingerprint as usize % ENTERED.len()].load(Acquire) != fingerprint {
             self.enter(fingerprint);
         }
         fingerprint
@@ -61,6 +68,7 @@ impl Element {
         let mut places =
             (0..SENT.len()).map(|step| &SENT[(fingerprint as usize).wrapping_add(step) % SENT.len()]);
         places.any(|place| place.get_or_init(|| (fingerprint, self)).0 == fingerprint);
+        ENTERED[fingerprint as usize % ENTERED.len()].store(fingerprint, Release);
     }
 
     /// The fingerprints and names of Rust's numbers, and of the types that this process has sent.

@@ -25,9 +25,15 @@ pub(crate) struct Actor {
     pub runtime: Arc<Runtime>,
     /// The image's index in its node.
     pub image: usize,
+    /// The runtime has it too, but finding it there would be a tenth of a short message's cost.
+    mailbox: Arc<Mailbox>,
 }
 
 impl Actor {
+    pub fn new(runtime: Arc<Runtime>, image: usize) -> Self {
+        Self { mailbox: runtime.mailboxes[image].clone(), runtime, image }
+    }
+
     #[inline(always)]
     pub fn waiters(&self) -> &Waiters {
         &self.runtime.waiters
@@ -191,7 +197,7 @@ impl Actor {
 
     #[inline(always)]
     pub(super) fn mailbox(&self) -> &Mailbox {
-        &self.runtime.mailboxes[self.image]
+        &self.mailbox
     }
 
     /// Does `work` in the image's mailbox. Unwinds if the job has failed.
@@ -213,7 +219,7 @@ impl Actor {
         locked: Locked<'_>,
         work: impl FnOnce(&mut Matcher<'_>, &mut Reader) -> R,
     ) -> R {
-        with_matcher(&self.runtime, self.image, locked, true, work)
+        with_matcher(&self.runtime, &self.mailbox, locked, true, work)
             .unwrap_or_else(|| self.waiters().poison.unwind())
     }
 
@@ -238,7 +244,7 @@ impl Actor {
             self.rank(),
             #[inline(always)]
             |fresh| {
-                take_fresh(&self.runtime, self.image, fresh, |requests| {
+                take_fresh(&self.runtime, &self.mailbox, fresh, |requests| {
                     outcome = outcome.or_else(|| requests.collect(wanted?));
                 })
             },
@@ -286,7 +292,7 @@ impl Actor {
 impl PartialEq for Actor {
     #[inline(always)]
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.runtime, &other.runtime) && self.image == other.image
+        Arc::ptr_eq(&self.mailbox, &other.mailbox)
     }
 }
 

@@ -4,6 +4,7 @@ use super::actor::assist_node;
 use super::mailbox::Mailbox;
 use super::runtime::Runtime;
 use crate::transport::network::Network;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::thread;
@@ -18,7 +19,7 @@ const CALM_BEFORE_DOZE: Duration = Duration::from_millis(3);
 
 /// Whether anything is under way that should move as soon as the images stop polling.
 fn has_background_work(runtime: &Runtime) -> bool {
-    let has_requests = |mailbox: &Mailbox| {
+    let has_requests = |mailbox: &Arc<Mailbox>| {
         mailbox.is_serving()
             || mailbox.private.state.try_lock().is_none_or(|locked| locked.1.requests.has_lists())
     };

@@ -8,7 +8,6 @@
 use super::actor::Actor;
 use super::mailbox::{Outcome, Query, ReceiveError, RequestList, Status};
 use super::pending::{Collector, Landing, Pending, Revocable};
-use super::runtime::Address;
 use super::scope::{Outstanding, Scope};
 use super::turns::{Dispenser, Receipt};
 use crate::base::call::Call;
@@ -18,6 +17,7 @@ use crate::base::span::{Source, Target};
 use bytemuck::Pod;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
+use std::vec;
 
 /// What a call that has been started waits for.
 pub(super) enum Awaited {
@@ -106,9 +106,9 @@ impl<'call> Keeper<'call, '_> {
     #[inline(always)]
     pub fn send<T: Pod>(
         self,
-        to: Address,
+        to: usize,
         envelope: Envelope,
-        query: Query,
+        query: impl FnOnce() -> Query,
         data: &'call [T],
     ) -> Started<'call> {
         // SAFETY: the call has the borrow for as long as it lasts.
@@ -278,24 +278,22 @@ impl<'scope, B> Kept<'scope, B> {
         }
     }
 
-    /// Ends a message that has finished, in the collector's mailbox, and adds what it hands back to `outputs`.
-    /// It has then nothing more to hand back.
-    #[inline(always)]
-    pub fn collect(&mut self, collector: &mut Collector<'_>, outputs: &mut Vec<B>) -> bool {
-        let Awaited::Message(pending) = &self.awaited else { return false };
-        let Some(outcome) = collector.collect(self.actor, pending) else {
-            return false;
-        };
-        self.awaited = Awaited::Nothing;
-        let hand_back =
-            std::mem::replace(&mut self.hand_back, |_, _, _| unreachable!("it has been collected"));
-        outputs.reserve(1);
-        // SAFETY: the call has finished, and the function is gone. It writes the next output.
-        unsafe {
-            hand_back(self.buffer, outcome, outputs.spare_capacity_mut().as_mut_ptr().cast());
-            outputs.set_len(outputs.len() + 1);
+    /// Takes messages off the front of `calls` for as long as they have finished in the collector's mailbox,
+    /// and adds what they hand back to `outputs`.
+    #[inline(never)]
+    pub fn collect(calls: &mut vec::IntoIter<Self>, mut collector: Collector<'_>, outputs: &mut Vec<B>) {
+        outputs.reserve(calls.len());
+        while let [Self { actor, awaited: Awaited::Message(pending), buffer, hand_back, .. }, ..] =
+            calls.as_slice()
+            && let Some(outcome) = collector.collect(actor, pending)
+        {
+            // SAFETY: the call has finished, and is forgotten at once. The function writes the next output.
+            unsafe {
+                hand_back(*buffer, outcome, outputs.as_mut_ptr().add(outputs.len()).cast());
+                outputs.set_len(outputs.len() + 1);
+            }
+            std::mem::forget(calls.next());
         }
-        true
     }
 }
 

@@ -43,7 +43,7 @@ fn images() -> [Actor; 2] {
     let runtime =
         Arc::new(Runtime::new(Arc::new(Waiters::new(2, false, true, Poison::new(false))), None, &[2]));
     runtime.mailboxes.iter().for_each(|mailbox| mailbox.inbox.make_slots());
-    [0, 1].map(|image| Actor { runtime: runtime.clone(), image })
+    [0, 1].map(|image| Actor::new(runtime.clone(), image))
 }
 
 fn ready_if(is_ready: bool) -> Poll<()> {
@@ -104,7 +104,7 @@ impl End {
         };
         match self.actor.image {
             RECEIVER => keeper.receive(&query, bytes),
-            _ => keeper.send(Address::Local(RECEIVER), envelope, query, bytes),
+            _ => keeper.send(RECEIVER, envelope, || query, bytes),
         }
     }
 

@@ -50,34 +50,38 @@ impl Pending {
         Self { key, seen: Cell::new(u64::MAX) }
     }
 
-    /// Starts a send. `None` if it has finished already.
+    /// Starts a send to the world rank `to`. `None` if it has finished already.
     #[inline(always)]
     pub fn send(
         actor: &Actor,
-        to: Address,
+        to: usize,
         envelope: Envelope,
-        query: Query,
+        query: impl FnOnce() -> Query,
         held: Held<false>,
         scope: Option<&RequestList>,
     ) -> Option<Self> {
-        let data = held.span();
-        let is_short = data.len() <= SLOT_BYTES
-            || match to {
-                Address::Local(_) => actor.waiters().crowded && data.len() <= CROWDED_EAGER_BYTES,
-                Address::Remote(_) => data.len() <= actor.runtime.network().most_eager,
-            };
-        if is_short
-            && actor.runtime.send(to, envelope, [data, Source::EMPTY], CreditUse::Required(Class::Tagged))
-        {
+        let (runtime, data) = (&*actor.runtime, held.span());
+        let (payload, credit_use) = ([data, Source::EMPTY], CreditUse::Required(Class::Tagged));
+        let is_sent = match runtime.address_of(to) {
+            to @ Address::Local(_) => {
+                (data.len() <= SLOT_BYTES || runtime.waiters.crowded && data.len() <= CROWDED_EAGER_BYTES)
+                    && runtime.send(to, envelope, payload, credit_use)
+            }
+            Address::Remote(to) => {
+                let network = runtime.network();
+                data.len() <= network.most_eager && network.send(to, envelope, payload, credit_use)
+            }
+        };
+        if is_sent {
             return None;
         }
-        Self::send_long(actor, to, &{ envelope }, (held, &{ query }, scope))
+        Self::send_long(actor, to, &{ envelope }, (held, &query(), scope))
     }
 
     /// For a message that is long, or has found no room.
     #[inline(never)]
-    fn send_long(actor: &Actor, to: Address, envelope: &Envelope, awaited: SendOf<'_>) -> Option<Self> {
-        let (runtime, data) = (&actor.runtime, awaited.0.span());
+    fn send_long(actor: &Actor, to: usize, envelope: &Envelope, awaited: SendOf<'_>) -> Option<Self> {
+        let (runtime, to, data) = (&actor.runtime, actor.runtime.address_of(to), awaited.0.span());
         let send = |credit_use| runtime.send(to, *envelope, [data, Source::EMPTY], credit_use);
         if is_in_handler() && data.len() <= MAX_PAYLOAD {
             send(CreditUse::Overdrawn(Class::Tagged));
@@ -348,7 +352,12 @@ impl Collector<'_> {
     /// `None` too if the request's `owner` is another image than the mailbox's.
     #[inline(always)]
     pub fn collect(&mut self, owner: &Actor, pending: &Pending) -> Option<Outcome> {
-        (owner == self.1).then(|| self.0.collect(pending.key))?
+        let outcome = (owner == self.1).then(|| self.0.collect(pending.key))?;
+        // That spares whoever waits for it next a look. A send needs one, to offer its help.
+        if outcome.is_none() && self.0.entries[pending.key].stage == Stage::Expecting {
+            pending.seen.set(owner.mailbox().private.changes.load(Relaxed));
+        }
+        outcome
     }
 }
 

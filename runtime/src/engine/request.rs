@@ -86,25 +86,19 @@ impl<'scope, B> Request<'scope, B> {
     #[track_caller]
     pub fn wait_all(requests: impl IntoIterator<Item = Self>) -> Vec<B> {
         // An iterator that starts the calls must start them all before we wait for any.
-        let mut requests = Vec::from_iter(requests).into_iter();
+        let mut requests = Vec::from_iter(requests.into_iter().map(|request| request.0)).into_iter();
         let mut outputs = Vec::with_capacity(requests.len());
         let Some(waiter) = requests.as_slice().first().map(|first| first.actor()) else { return outputs };
         let _observation = waiter.observe("wait", 0);
         while let Some(first) = requests.as_slice().first() {
-            let (actor, Awaited::Message(pending)) = (first.actor(), first.0.awaited()) else {
-                outputs.push(requests.next().expect("it is the first").0.wait());
+            let (actor, Awaited::Message(pending)) = (first.actor(), first.awaited()) else {
+                outputs.push(requests.next().expect("it is the first").wait());
                 continue;
             };
             // One pass through the mailbox collects all that have finished in a row.
             let pending = pending.clone();
-            let mut collect = |mut collector: Collector<'_>| {
-                let (rest, mut count) = (requests.as_mut_slice(), 0);
-                while count < rest.len() && rest[count].0.collect(&mut collector, &mut outputs) {
-                    count += 1;
-                }
-                // The first has finished, or this would not run.
-                requests.nth(count - 1);
-            };
+            let mut collect =
+                |collector: Collector<'_>| Kept::collect(&mut requests, collector, &mut outputs);
             actor.wait(&pending.describe(actor), || pending.try_finish(actor, 0, &mut collect));
         }
         outputs

@@ -38,7 +38,7 @@ pub(crate) struct Runtime {
     pub exposed: Arc<Exposed>,
     pub observer: Option<Box<Observer>>,
     pub parked: Box<[CachePadded<Parked>]>,
-    pub mailboxes: Box<[Mailbox]>,
+    pub mailboxes: Box<[Arc<Mailbox>]>,
     pub handles_made: AtomicU64,
     pub handles_dropped: AtomicU64,
     said_unreceived: Once,
@@ -53,7 +53,8 @@ impl Runtime {
             Some(*end)
         });
         let first_ranks: Arc<[usize]> = [0].into_iter().chain(ends).collect();
-        let mailboxes: Box<[_]> = (0..images_per_node[node]).map(|_| Mailbox::new(Inbox::open())).collect();
+        let mailboxes: Box<[_]> =
+            (0..images_per_node[node]).map(|image| Arc::new(Mailbox::new(image, Inbox::open()))).collect();
         let inboxes = mailboxes.iter().map(|mailbox| mailbox.inbox.clone()).collect();
         let exposed = Arc::new(Exposed::new(mailboxes.len()));
         let network = fabric.map(|fabric| {
@@ -176,7 +177,7 @@ impl Runtime {
         credit_use: CreditUse,
     ) -> bool {
         match to {
-            Address::Remote(to) => self.network().send(to, &{ envelope }, payload, credit_use),
+            Address::Remote(to) => self.network().send(to, envelope, payload, credit_use),
             Address::Local(image) => {
                 let inbox = &self.mailboxes[image].inbox;
                 if matches!(credit_use, CreditUse::Required(class) if inbox.is_congested(class)) {

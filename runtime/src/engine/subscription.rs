@@ -43,13 +43,13 @@ impl Subscription {
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        let Actor { runtime, image } = &self.actor;
+        let Actor { runtime, image, .. } = &self.actor;
         let private = &runtime.mailboxes[*image].private;
         // A handler cannot take the lock. The next message that finds no receive then sees the flag.
         private.lapsed.lock().push(self.team);
         private.has_lapsed.store(true, Relaxed);
         if !is_in_handler() && !runtime.waiters.poison.is_set() {
-            with_matcher(runtime, *image, private.state.lock(), false, |matcher, reader| {
+            with_matcher(runtime, self.actor.mailbox(), private.state.lock(), false, |matcher, reader| {
                 matcher.drive(reader, |_| false);
                 matcher.free_unwanted();
             });

@@ -224,7 +224,7 @@ impl Job {
     }
 
     fn run_image(&self, index: usize, body: &dyn Fn(&Image) -> Exit) {
-        let actor = Actor { runtime: self.runtime.clone(), image: index };
+        let actor = Actor::new(self.runtime.clone(), index);
         let grouping = if self.config.flat { Grouping::Images } else { Grouping::Nodes };
         let memberships = Memberships::new(actor.clone(), self.registry.clone(), grouping);
         // Returning is a collective call, so that leaving early is a disagreement like any other.

@@ -8,7 +8,10 @@ use crate::base::envelope::{Content, Envelope};
 use crate::base::line::SourceLine;
 use crate::engine::{Actor, Address, Handle, Keeper, Pending, Query, ReceiveError, Started, Status};
 use bytemuck::Pod;
+use std::panic::Location;
 use std::task::Poll;
+
+const SEND_TO: &str = "send to";
 
 /// Tagged messages. None of these calls is collective.
 ///
@@ -28,20 +31,21 @@ impl Messenger {
     #[inline(never)]
     pub fn send<T: Pod>(&self, data: &[T], to: usize, tag: u32) {
         let _observation = self.actor.observe("send", size_of_val(data));
-        let query = self.send_query(to, tag);
+        let send = self.sender(to, tag);
         Keeper::complete(
             &self.actor,
             #[inline(always)]
-            |keeper| self.start_send(keeper, query, data),
+            |keeper| send(keeper, data),
         );
     }
 
     /// As [`Self::send`]. Inside a node, [`Self::receive_vec`] gets this very `Vec`. Not collective.
     #[track_caller]
     pub fn send_vec<T: Pod + Send>(&self, data: Vec<T>, to: usize, tag: u32) {
-        let query = self.send_query(to, tag);
-        let (address, envelope) = self.address::<T>(to, tag);
-        let Address::Local(image) = address else { return self.send(&data, to, tag) };
+        let (query, envelope) = (self.query(&SEND_TO, Some(to), Some(tag))(), self.envelope::<T>(tag));
+        let Address::Local(image) = self.actor.runtime.address_of(self.roster.world_rank(to)) else {
+            return self.send(&data, to, tag);
+        };
         let _observation = self.actor.observe("send", size_of_val(&data[..]));
         if let Some(pending) = Pending::send_owned(&self.actor, image, &envelope, &query, data) {
             pending.complete(&self.actor);
@@ -117,7 +121,7 @@ impl Messenger {
     ) -> Result<Status, ReceiveError> {
         let from = from.into();
         let _observation = self.actor.observe("send_receive", size_of_val(data));
-        let (expected, sent) = (self.receive_query(from, Some(tag)), self.send_query(to, tag));
+        let (expected, send) = (self.receive_query(from, Some(tag)), self.sender(to, tag));
         let mut outcome = Default::default();
         // The receive is the first to start, and the first to be waited for.
         Keeper::complete(
@@ -131,7 +135,7 @@ impl Messenger {
                     #[inline(always)]
                     |receiver| {
                         let receiving = receiver.receive(&expected, buffer);
-                        sending = Some(self.start_send(sender, sent, data));
+                        sending = Some(send(sender, data));
                         receiving
                     },
                 );
@@ -145,68 +149,67 @@ impl Messenger {
     #[track_caller]
     pub fn probe(&self, from: impl Into<Option<usize>>, tag: impl Into<Option<u32>>) -> Status {
         let _observation = self.actor.observe("probe", 0);
-        let query = self.query(&"probe for", from.into(), tag.into());
+        let query = self.query(&"probe for", from.into(), tag.into())();
         self.actor.wait(&query, || Pending::peek(&self.actor, &query).map_or(Poll::Pending, Poll::Ready))
     }
 
     /// As [`Self::probe`] if such a message has arrived, and otherwise `None`. Not collective.
     #[track_caller]
     pub fn try_probe(&self, from: impl Into<Option<usize>>, tag: impl Into<Option<u32>>) -> Option<Status> {
-        let query = self.query(&"probe for", from.into(), tag.into());
+        let query = self.query(&"probe for", from.into(), tag.into())();
         Pending::peek(&self.actor, &query).or_else(|| {
             self.actor.idle();
             None
         })
     }
 
-    /// Ends the job if the peer is not in the team.
+    /// Ends the job if the peer is not in the team. Most sends never need the query itself.
     #[track_caller]
     #[inline(always)]
-    fn query(&self, verb: &'static &'static str, peer: Option<usize>, tag: Option<u32>) -> Query {
-        let site = SourceLine::caller();
-        let query = || Query {
+    fn query(
+        &self,
+        verb: &'static &'static str,
+        peer: Option<usize>,
+        tag: Option<u32>,
+    ) -> impl Fn() -> Query + Copy {
+        let caller = Location::caller();
+        let query = move || Query {
             verb,
             context: self.context,
             peer: peer.map_or(Query::ANY, |peer| peer as u64),
             tag: tag.map_or(Query::ANY, u64::from),
-            site,
+            site: SourceLine::of(caller),
         };
         if let Some(peer) = peer.filter(|&peer| peer >= self.size()) {
             out_of_range(&self.actor, query(), peer, self.size());
         }
-        query()
+        query
     }
 
     #[inline(always)]
-    fn address<T: Pod>(&self, to: usize, tag: u32) -> (Address, Envelope) {
+    fn envelope<T: Pod>(&self, tag: u32) -> Envelope {
         let (origin, source) = (self.world_rank as u32, self.rank() as u32);
         let element = Element::of::<T>().publish();
-        let envelope =
-            Envelope { content: Content::Eager, origin, source, tag, context: self.context, element };
-        (self.actor.runtime.address_of(self.roster.world_rank(to)), envelope)
-    }
-
-    #[track_caller]
-    #[inline(always)]
-    fn send_query(&self, to: usize, tag: u32) -> Query {
-        self.query(&"send to", Some(to), Some(tag))
+        Envelope { content: Content::Eager, origin, source, tag, context: self.context, element }
     }
 
     #[track_caller]
     #[inline(always)]
     fn receive_query(&self, from: Option<usize>, tag: Option<u32>) -> Query {
-        self.query(&"receive from", from, tag)
+        self.query(&"receive from", from, tag)()
     }
 
+    /// Checks a send, and gives what starts it.
+    #[track_caller]
     #[inline(always)]
-    fn start_send<'call, T: Pod>(
+    fn sender<T: Pod>(
         &self,
-        keeper: Keeper<'call, '_>,
-        query: Query,
-        data: &'call [T],
-    ) -> Started<'call> {
-        let (address, envelope) = self.address::<T>(query.peer as usize, query.tag as u32);
-        keeper.send(address, envelope, query, data)
+        to: usize,
+        tag: u32,
+    ) -> impl for<'call> FnOnce(Keeper<'call, '_>, &'call [T]) -> Started<'call> {
+        let query = self.query(&SEND_TO, Some(to), Some(tag));
+        #[inline(always)]
+        move |keeper, data| keeper.send(self.roster.world_rank(to), self.envelope::<T>(tag), query, data)
     }
 }
 

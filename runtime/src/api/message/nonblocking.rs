@@ -24,11 +24,11 @@ impl<'scope, On: AsRef<Messenger>> Nonblocking<'_, 'scope, '_, On> {
     #[inline]
     pub fn send<T: Pod>(self, data: &'scope [T], to: usize, tag: u32) -> Request<'scope, ()> {
         let (on, _observation) = (self.on.as_ref(), self.scope.actor().observe("send", size_of_val(data)));
-        let query = on.send_query(to, tag);
+        let send = on.sender(to, tag);
         Request::bare(
             self.scope,
             #[inline(always)]
-            |keeper| on.start_send(keeper, query, data),
+            |keeper| send(keeper, data),
         )
     }
 
@@ -41,12 +41,12 @@ impl<'scope, On: AsRef<Messenger>> Nonblocking<'_, 'scope, '_, On> {
         tag: u32,
     ) -> Request<'scope, &'scope mut [T]> {
         let (on, _observation) = (self.on.as_ref(), self.scope.actor().observe("send", size_of_val(data)));
-        let query = on.send_query(to, tag);
+        let send = on.sender(to, tag);
         Request::start(
             self.scope,
             data,
             #[inline(always)]
-            |keeper, data| on.start_send(keeper, query, data),
+            |keeper, data| send(keeper, data),
         )
     }
 

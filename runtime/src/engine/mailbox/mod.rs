@@ -30,6 +30,8 @@ use std::sync::Arc;
 use unexpected::Subscriptions;
 
 pub(crate) struct Mailbox {
+    /// The image's index in its node.
+    pub image: usize,
     pub inbox: Arc<Inbox>,
     pub owned: CachePadded<Mutex<OwnedBuffers>>,
     pub private: CachePadded<Private>,
@@ -69,12 +71,10 @@ pub(crate) struct State {
     pub services: Services,
     /// Credit not yet given back, by node and class.
     pub owed: Dense<ByClass>,
-    /// The sender of the latest tagged messages, and the credit that they have freed, which is not yet in `owed`.
-    pub freed: (u32, usize),
 }
 
 impl Mailbox {
-    pub fn new((inbox, reader): (Arc<Inbox>, Reader)) -> Self {
+    pub fn new(image: usize, (inbox, reader): (Arc<Inbox>, Reader)) -> Self {
         let [has_unhandled, is_serving, holds_handlers, has_lapsed] = Default::default();
         let [changes, active_sent, states_lent] = Default::default();
         let state = Mutex::new((reader, State::default()));
@@ -90,6 +90,7 @@ impl Mailbox {
             states_lent,
         };
         Self {
+            image,
             inbox,
             owned: CachePadded::default(),
             private: private.into(),

@@ -78,6 +78,19 @@ impl<T, const N: usize> Queue<T, N> {
         self.recent.push_back(item);
     }
 
+    /// Some of the oldest items, in order.
+    #[inline(always)]
+    pub fn front_run(&self) -> &[T] {
+        if self.index.is_none() { self.recent.as_slices().0 } else { &[] }
+    }
+
+    /// Removes so many items of [`Self::front_run`].
+    #[inline(always)]
+    pub fn remove_front(&mut self, count: usize) {
+        // Starting afresh keeps the next items in one run.
+        if count == self.recent.len() { self.recent.clear() } else { drop(self.recent.drain(..count)) }
+    }
+
     /// Removes the oldest match.
     #[inline(always)]
     pub fn take(&mut self, search: impl Search<T, N>) -> Option<T> {

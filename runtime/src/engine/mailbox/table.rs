@@ -200,7 +200,7 @@ pub(crate) struct Entry {
     pub fit: Fit,
     /// Whether nobody will collect the outcome.
     pub is_detached: bool,
-    /// Its neighbours in its scope's list. Without a scope, itself.
+    /// Its neighbours in its scope's list. Without a scope, itself. A free entry's `next` is the next free one.
     previous: u32,
     next: u32,
     pub watcher: Option<Watcher>,
@@ -246,6 +246,18 @@ impl Entry {
         Some(format!("the message from rank {source} with tag {tag} {problem}"))
     }
 
+    /// Whether a receive can take a message as it is. One into a `Vec` never can.
+    #[inline(always)]
+    pub fn has_room_for(&self, element: u64, bytes: usize) -> bool {
+        self.element == element && bytes <= self.target.span().len() && self.vec.is_none()
+    }
+
+    /// Whether its end must be acted on, since nobody is going to look at it.
+    #[inline(always)]
+    pub fn needs_announcing(&self) -> bool {
+        self.watcher.is_some() | self.is_detached
+    }
+
     /// Sizes a receive's `Vec` for the message that has matched, or notes that this does not fit.
     #[inline(never)]
     pub fn make_room(&mut self, element: u64, content: Content) {
@@ -271,7 +283,9 @@ impl Entry {
 #[derive(Default)]
 pub(crate) struct Table {
     pub entries: Vec<Entry>,
-    vacant: Vec<usize>,
+    /// The first free entry, or if there is none, the number of entries.
+    vacant: u32,
+    occupied: usize,
     lists: usize,
 }
 
@@ -281,23 +295,31 @@ impl Table {
 
     #[inline(always)]
     pub fn open(&mut self, stage: Stage, query: &Query, scope: Option<&RequestList>) -> (usize, &mut Entry) {
-        let key = self.vacant.pop().unwrap_or_else(|| self.grow());
-        let neighbours = scope.map(|list| {
-            let head = list.head().unwrap_or_else(|| self.open_list(list));
-            let last = std::mem::replace(&mut self.entries[head].previous, key as u32);
-            self.entries[last as usize].next = key as u32;
+        let head = scope.map(|list| list.head().unwrap_or_else(|| self.open_list(list)));
+        let (key, entries) = (self.occupy(), &mut self.entries[..]);
+        let neighbours = head.map(|head| {
+            let last = std::mem::replace(&mut entries[head].previous, key as u32);
+            entries[last as usize].next = key as u32;
             (last, head as u32)
         });
-        let entry = &mut self.entries[key];
+        let entry = &mut entries[key];
         (entry.previous, entry.next) = neighbours.unwrap_or((key as u32, key as u32));
         (entry.stage, entry.fit, entry.is_detached) = (stage, Fit::Fits, false);
         entry.query = *query;
         (key, entry)
     }
 
+    #[inline(always)]
+    fn occupy(&mut self) -> usize {
+        let key = self.vacant as usize;
+        self.vacant = if let Some(entry) = self.entries.get(key) { entry.next } else { self.grow() };
+        self.occupied += 1;
+        key
+    }
+
     #[inline(never)]
     fn open_list(&mut self, list: &RequestList) -> usize {
-        let head = self.vacant.pop().unwrap_or_else(|| self.grow());
+        let head = self.occupy();
         list.head.store(head, Relaxed);
         (self.entries[head].previous, self.entries[head].next) = (head as u32, head as u32);
         self.lists += 1;
@@ -326,15 +348,15 @@ impl Table {
         }
     }
 
+    /// Adds an entry, and returns how many there are.
     #[cold]
-    fn grow(&mut self) -> usize {
-        let key = u32::try_from(self.entries.len()).expect("memory runs out first");
+    fn grow(&mut self) -> u32 {
         self.entries.push(Entry {
             stage: Stage::Vacant,
             fit: Fit::Fits,
             is_detached: false,
-            previous: key,
-            next: key,
+            previous: 0,
+            next: 0,
             watcher: None,
             query: Query::untagged(&"", 0),
             element: 0,
@@ -344,7 +366,7 @@ impl Table {
             vec: None,
             status: Status::default(),
         });
-        key as usize
+        u32::try_from(self.entries.len()).expect("memory runs out first")
     }
 
     /// Ends a request if it has finished, and gives its outcome.
@@ -358,16 +380,19 @@ impl Table {
 
     #[inline(always)]
     pub fn close(&mut self, key: usize) {
-        let entry = &mut self.entries[key];
-        entry.stage = Stage::Vacant;
-        if entry.next as usize != key {
-            let (previous, next) = (entry.previous, entry.next);
-            self.entries[previous as usize].next = next;
-            self.entries[next as usize].previous = previous;
+        let entries = &mut self.entries[..];
+        let Entry { previous, next, .. } = entries[key];
+        entries[previous as usize].next = next;
+        entries[next as usize].previous = previous;
+        (entries[key].stage, entries[key].next) = (Stage::Vacant, self.vacant);
+        (self.vacant, self.occupied) = (key as u32, self.occupied - 1);
+        if self.occupied == 0 && entries.len() > Self::KEPT {
+            self.shrink();
         }
-        self.vacant.push(key);
-        if self.vacant.len() > Self::KEPT && self.vacant.len() == self.entries.len() {
-            *self = Self::default();
-        }
+    }
+
+    #[cold]
+    fn shrink(&mut self) {
+        *self = Self::default();
     }
 }

@@ -1,14 +1,14 @@
 //! What happens to a tagged message at its receiver: matching, and moving its data.
 
 use super::Matcher;
-use crate::base::envelope::{BUFFERED_BYTES, Class, Content, Envelope, RequestToSend};
+use crate::base::envelope::{BUFFERED_BYTES, Class, Content, Envelope, RequestToSend, footprint};
 use crate::base::span::Source;
 use crate::base::sync::Ordering::Relaxed;
 use crate::engine::mailbox::{
     Arrived, Fit, OwnedBuffer, Pattern, ReceiveFor, Stage, State, request_to_send_in, status_of,
 };
 use crate::engine::runtime::Address;
-use crate::transport::network::{CreditUse, REMOTE_ROOM, credit_of};
+use crate::transport::network::{CreditUse, Fresh, REMOTE_ROOM, credit_of};
 use crate::transport::node::{BACKLOG_BYTES, Pressure};
 use bytemuck::Pod;
 use smallvec::SmallVec;
@@ -25,9 +25,38 @@ impl Matcher<'_> {
         }
     }
 
+    /// Takes a frame's messages for as long as each is for the oldest receive, and need only be copied.
+    #[inline(always)]
+    pub(super) fn land_in_order(&mut self, fresh: &mut Fresh<'_, '_>) {
+        let State { expected, requests, .. } = &mut *self.state;
+        let (keys, entries) = (expected.front_run(), &mut requests.entries[..]);
+        let (mut count, mut bytes, mut origin) = (0, 0, 0);
+        fresh.take_eager(
+            self.runtime.rank_of(self.image),
+            #[inline(always)]
+            |envelope, payload| {
+                let Some(entry) = keys.get(count).map(|&key| &mut entries[key]) else { return false };
+                let lands = entry.query.pattern().matches(envelope)
+                    && entry.has_room_for(envelope.element, payload.len())
+                    && !entry.needs_announcing();
+                if lands {
+                    (entry.status, entry.stage) = (status_of(envelope, payload), Stage::Done);
+                    entry.room().copy_from(Source::of(payload));
+                    (count, bytes, origin) = (count + 1, bytes + footprint(payload.len()), envelope.origin);
+                }
+                lands
+            },
+        );
+        if count != 0 {
+            expected.remove_front(count);
+            self.repay(origin, Class::Tagged, bytes);
+            self.has_changed = true;
+        }
+    }
+
     /// Functions out of line get a copy of the envelope, so that the original can stay in registers.
     #[inline(always)]
-    pub(super) fn take_tagged(&mut self, envelope: Envelope, payload: &[u8]) {
+    fn take_tagged(&mut self, envelope: Envelope, payload: &[u8]) {
         let State { expected, requests, .. } = &mut *self.state;
         match expected.take(ReceiveFor(envelope, requests)) {
             Some(key) => self.land(key, envelope, payload),
@@ -106,17 +135,16 @@ impl Matcher<'_> {
     fn land(&mut self, key: usize, envelope: Envelope, payload: &[u8]) {
         let entry = &mut self.state.requests.entries[key];
         entry.status = status_of(&envelope, payload);
-        // The target of a receive into a `Vec` is empty so far.
-        if entry.element != envelope.element || entry.target.span().len() < entry.status.bytes.max(1) {
+        if !entry.has_room_for(envelope.element, entry.status.bytes) {
             entry.make_room(envelope.element, envelope.content);
         }
         if envelope.content != Content::Eager {
             return self.land_rendezvous(key, &{ envelope }, request_to_send_in(payload));
         }
         if entry.fit == Fit::Fits {
-            entry.target.span().slice(0..payload.len()).copy_from(Source::of(payload));
+            entry.room().copy_from(Source::of(payload));
         }
-        self.repay(envelope.origin, Class::Tagged, payload.len());
+        self.repay(envelope.origin, Class::Tagged, footprint(payload.len()));
         self.finish(key);
     }
 
@@ -174,6 +202,6 @@ impl Matcher<'_> {
     }
 
     fn repay_long(&mut self, origin: u32, rts: &RequestToSend) {
-        credit_of(rts).into_iter().for_each(|(class, len)| self.repay(origin, class, len));
+        credit_of(rts).into_iter().for_each(|(class, len)| self.repay(origin, class, footprint(len)));
     }
 }

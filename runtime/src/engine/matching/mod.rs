@@ -9,10 +9,10 @@ mod unread;
 pub(crate) use unread::unread;
 
 use super::handler::is_in_handler;
-use super::mailbox::{Entry, Fit, Locked, Stage, State, Table};
+use super::mailbox::{Entry, Fit, Locked, Mailbox, Stage, State, Table};
 use super::runtime::{Address, Runtime};
 use super::watcher::Watcher;
-use crate::base::envelope::{Class, Content, footprint};
+use crate::base::envelope::{Class, Content};
 use crate::base::error::{Error, ErrorKind};
 use crate::base::sync::Ordering::*;
 use crate::transport::network::Fresh;
@@ -20,9 +20,6 @@ use crate::transport::node::{Popped, Pressure, Reader};
 
 /// Messages that one drive takes in, so that a flood cannot keep a thread from its own wait.
 const DRIVE_LIMIT: usize = 256;
-
-/// Credit below this may wait for the next message from the same image. It is a quarter of the least that a node has.
-const GATHERED_CREDIT: usize = 1 << 10;
 
 /// A mailbox, locked.
 pub(crate) struct Matcher<'a> {
@@ -39,7 +36,7 @@ pub(crate) struct Matcher<'a> {
 #[inline(always)]
 pub(crate) fn with_matcher<R>(
     runtime: &Runtime,
-    image: usize,
+    mailbox: &Mailbox,
     mut locked: Locked<'_>,
     is_own: bool,
     work: impl FnOnce(&mut Matcher<'_>, &mut Reader) -> R,
@@ -47,7 +44,7 @@ pub(crate) fn with_matcher<R>(
     if runtime.waiters.poison.is_set() {
         return None;
     }
-    let private = &runtime.mailboxes[image].private;
+    let (image, private) = (mailbox.image, &mailbox.private);
     let (reader, state) = &mut *locked;
     let runs_handlers = is_own && !private.holds_handlers.load(Relaxed) && !is_in_handler();
     let mut matcher = Matcher { runtime, image, state, runs_handlers, has_changed: false };
@@ -76,7 +73,7 @@ pub(crate) fn drive_mailbox(runtime: &Runtime, image: usize, is_own: bool, insis
         matcher.drive(reader, |_| false);
         matcher.has_changed
     };
-    locked.and_then(|locked| with_matcher(runtime, image, locked, is_own, drive)).unwrap_or(false)
+    locked.and_then(|locked| with_matcher(runtime, mailbox, locked, is_own, drive)).unwrap_or(false)
 }
 
 /// Takes an image's tagged messages straight from a frame, for as long as receives may be waiting for them.
@@ -84,11 +81,10 @@ pub(crate) fn drive_mailbox(runtime: &Runtime, image: usize, is_own: bool, insis
 #[inline(always)]
 pub(crate) fn take_fresh(
     runtime: &Runtime,
-    image: usize,
+    mailbox: &Mailbox,
     mut fresh: Fresh<'_, '_>,
     after: impl FnOnce(&mut Table),
 ) {
-    let (mailbox, rank) = (&runtime.mailboxes[image], runtime.rank_of(image));
     // Earlier frames' messages are in the overflow list, to which no frame adds while we hold the lane.
     if mailbox.inbox.is_overflowing() {
         return;
@@ -96,21 +92,12 @@ pub(crate) fn take_fresh(
     let Some(locked) = mailbox.private.state.try_lock() else { return };
     with_matcher(
         runtime,
-        image,
+        mailbox,
         locked,
         false,
         #[inline(always)]
         |matcher, _| {
-            if !matcher.state.expected.is_empty() {
-                fresh.take_eager(
-                    rank,
-                    #[inline(always)]
-                    |envelope, payload| {
-                        matcher.take_tagged(envelope, payload);
-                        !matcher.state.expected.is_empty()
-                    },
-                );
-            }
+            matcher.land_in_order(&mut fresh);
             if !fresh.is_empty() {
                 matcher.take_mixed(&mut fresh);
             }
@@ -166,7 +153,7 @@ impl Matcher<'_> {
         }
     }
 
-    /// The rest of [`take_fresh`], for a frame that has more than eager messages.
+    /// The rest of [`take_fresh`], for messages that take more than a copy.
     #[inline(never)]
     fn take_mixed(&mut self, fresh: &mut Fresh<'_, '_>) {
         let rank = self.runtime.rank_of(self.image);
@@ -187,29 +174,9 @@ impl Matcher<'_> {
         }
     }
 
-    /// Gives credit back for a message from `origin` that has been consumed.
+    /// Gives credit back for messages from the node of `origin` that have been consumed, and took so many `bytes`.
     #[inline(always)]
-    fn repay(&mut self, origin: u32, class: Class, len: usize) {
-        if class != Class::Tagged {
-            return self.repay_now(origin, class, footprint(len));
-        }
-        let (latest, gathered) = self.state.freed;
-        if origin == latest && gathered + footprint(len) < GATHERED_CREDIT {
-            self.state.freed.1 += footprint(len);
-        } else if self.runtime.network.is_some() {
-            self.repay_gathered(origin, len);
-        }
-    }
-
-    #[inline(never)]
-    fn repay_gathered(&mut self, origin: u32, len: usize) {
-        let (latest, gathered) = std::mem::replace(&mut self.state.freed, (origin, 0));
-        self.repay_now(latest, Class::Tagged, gathered);
-        self.repay_now(origin, Class::Tagged, footprint(len));
-    }
-
-    #[inline(always)]
-    fn repay_now(&mut self, origin: u32, class: Class, bytes: usize) {
+    fn repay(&mut self, origin: u32, class: Class, bytes: usize) {
         if let Some(network) = &self.runtime.network
             && let Address::Remote(from) = self.runtime.address_of(origin as usize)
         {
@@ -222,7 +189,7 @@ impl Matcher<'_> {
     fn finish(&mut self, key: usize) {
         let entry = &mut self.state.requests.entries[key];
         entry.stage = Stage::Done;
-        if entry.watcher.is_some() | entry.is_detached {
+        if entry.needs_announcing() {
             self.announce(key);
         }
         self.has_changed = true;

@@ -1,7 +1,7 @@
 //! Running an image's handlers. Only threads that act for the image do so; others set messages aside.
 
 use super::Matcher;
-use crate::base::envelope::{Class, Envelope};
+use crate::base::envelope::{Class, Envelope, footprint};
 use crate::base::span::Source;
 use crate::engine::handler::as_handler;
 use crate::transport::node::Pressure;
@@ -37,6 +37,6 @@ impl Matcher<'_> {
         }
         tripwire.disarm();
         self.state.services.handled += 1;
-        self.repay(envelope.origin, Class::Active, payload.len());
+        self.repay(envelope.origin, Class::Active, footprint(payload.len()));
     }
 }

@@ -4,7 +4,7 @@
 //! without one is either late, or early, which it can be only while the image is making a team.
 
 use super::Matcher;
-use crate::base::envelope::{Class, Content, INTERNAL};
+use crate::base::envelope::{Class, Content, INTERNAL, footprint};
 use crate::base::sync::Ordering::Relaxed;
 use crate::engine::mailbox::{Arrived, Pattern, Status};
 use crate::engine::runtime::Runtime;
@@ -38,7 +38,7 @@ impl Matcher<'_> {
     pub(super) fn free(&mut self, arrived: &Arrived) {
         let (envelope, Status { tag, bytes, .. }) = (&arrived.envelope, arrived.status());
         if envelope.content == Content::Eager {
-            self.repay(envelope.origin, Class::Tagged, bytes);
+            self.repay(envelope.origin, Class::Tagged, footprint(bytes));
         } else {
             drop(self.take_owned(envelope, &arrived.request_to_send()));
             self.release(envelope.origin, &arrived.request_to_send());

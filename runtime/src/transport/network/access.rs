@@ -226,14 +226,11 @@ impl Network {
 
     fn reply(&self, node: usize, from: u32, to: ReplyTo, data: &[u8]) -> Option<()> {
         let envelope = Envelope {
-            content: Content::Reply,
-            origin: from,
-            source: 0,
-            tag: 0,
             context: to.request,
             element: to.offset,
+            ..Envelope::of_runtime(Content::Reply, from as usize)
         };
-        self.send(self.remote(node, to.rank)?, &envelope, [Source::of(data), Source::EMPTY], CreditUse::None);
+        self.send(self.remote(node, to.rank)?, envelope, [Source::of(data), Source::EMPTY], CreditUse::None);
         Some(())
     }
 }

@@ -40,6 +40,8 @@ const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
 pub(crate) struct Network {
     /// A power of two of them, since a division would be a tenth of a short message's cost.
     pub(super) lanes: Box<[CachePadded<Lane>]>,
+    /// The logarithm of their number.
+    pub(super) lane_bits: u32,
     /// Turns a lane's index into its injector's.
     injector_mask: usize,
     /// A bit for each injector that has frames to reap, and above those, for each lane that has transfers.
@@ -86,6 +88,7 @@ impl Network {
         let (unreaped, notices, notice_parts, attended) = Default::default();
         Self {
             lanes: (0..lanes).map(open).collect(),
+            lane_bits: lanes.ilog2(),
             injector_mask: if threading == Threading::Parallel { lanes - 1 } else { 0 },
             unreaped,
             most_eager: (2 * eager_bytes - MOST_HEAD_BYTES).min(MAX_PAYLOAD),
@@ -108,6 +111,9 @@ impl Network {
         let mut outgoing = self.lanes[index].outgoing.lock();
         let result = fill(&mut outgoing);
         self.lanes[index].is_packing.store(outgoing.is_packing(), Relaxed);
+        if outgoing.is_packing() {
+            self.waiters.bells.relief.alert();
+        }
         self.inject(index, outgoing);
         result
     }

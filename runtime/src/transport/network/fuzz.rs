@@ -109,7 +109,7 @@ fn append_random_record(frame: &mut Frame, rng: &mut Rng, semaphore: SemaphoreId
 fn feed(seed: u64) -> bool {
     let (rng, fabrics) = (&mut Rng::with_seed(seed), Fabric::simulate(2));
     let waiters = Arc::new(Waiters::new(1, false, true, Poison::new(false)));
-    let actor = Actor { runtime: Arc::new(Runtime::new(waiters, Some(&fabrics[0]), &[1, 1])), image: 0 };
+    let actor = Actor::new(Arc::new(Runtime::new(waiters, Some(&fabrics[0]), &[1, 1])), 0);
     let (network, exposed) = (actor.runtime.network(), &actor.runtime.exposed);
     let allocation = Allocation::new(&[8, 8], 1, 1).unwrap();
     allocation.pieces[0].get_or_init(|| Arc::new(Piece::new(64, 8, 8).unwrap()));
@@ -134,7 +134,7 @@ fn feed(seed: u64) -> bool {
         // Without credit, the send awaits clearance.
         let (to, spent) = (Remote { rank: 1, node: 1 }, if rng.bool() { network.credit } else { 0 });
         network.write(1, |outgoing| network.spend(outgoing, to, Class::Long, spent, false));
-        sender.send(actor.runtime.address_of(1), envelope, query, long);
+        sender.send(1, envelope, || query, long);
         deliver((seed, rng), &actor, &fabrics, semaphore, [spread, room])
     });
     drop(actor);

@@ -152,8 +152,10 @@ impl State {
         lanes: &'a impl Served,
     ) {
         while let Some((node, mut frame)) = outgoing.ready.pop_front() {
-            if outgoing.spare.len() < SPARE_FRAMES {
-                outgoing.spare.extend(self.returned.pop());
+            if outgoing.spare.len() < SPARE_FRAMES
+                && let Some(bytes) = self.returned.pop()
+            {
+                outgoing.spare.push(bytes);
             }
             let has_more = !outgoing.ready.is_empty();
             drop(outgoing);

@@ -21,7 +21,7 @@ fn a_frame_that_is_left_for_the_holder_is_sent() {
             let send = |node| {
                 let (network, envelope) = (network.clone(), Envelope::of_runtime(Content::Eager, 0));
                 let to = Remote { rank: node, node };
-                spawn(move || assert!(network.send(to, &envelope, [Source::EMPTY; 2], CreditUse::None)))
+                spawn(move || assert!(network.send(to, envelope, [Source::EMPTY; 2], CreditUse::None)))
             };
             Vec::from_iter((1..=threads).map(send)).into_iter().for_each(|thread| thread.join().unwrap());
             assert_eq!(fabrics[0].messages_on_their_way(), threads);

@@ -13,8 +13,8 @@ use crate::base::span::Source;
 use std::collections::VecDeque;
 
 pub(super) const SPARE_FRAMES: usize = 16;
-/// A pack has one message for so many bytes of the eager limit: 24 on Open MPI's shared memory, and 400 on TCP.
-const EAGER_BYTES_PER_MESSAGE: usize = 160;
+/// A pack has one message for so many bytes of the eager limit: 32 on Open MPI's shared memory, and 524 on TCP.
+const EAGER_BYTES_PER_MESSAGE: usize = 124;
 
 /// What a lane knows of one node that it sends to.
 #[derive(Default)]
@@ -22,13 +22,24 @@ pub(super) struct Peer {
     number: Number,
     /// The records that wait to leave.
     pack: Frame,
+    /// How many more bytes of them it takes. 0 while it is empty.
+    room: usize,
     /// Whether any have been added since the last flush.
     is_busy: bool,
-    /// The credit in use in each class, by the receiver's place among the node's images on this lane.
-    pub spent: Dense<ByClass>,
     pub ledger: Ledger,
     /// See [`MessageHead::follow`], through which every message goes.
     pub last_message: MessageHead,
+}
+
+impl Peer {
+    /// Adds a record to the pack, unless that is empty or full. Only a busy node has one.
+    #[inline(always)]
+    pub fn try_join(&mut self, head: &impl Head, payload: &[Source<'_>]) -> bool {
+        let Some(room) = self.room.checked_sub(record_len(head, payload)) else { return false };
+        self.room = room;
+        self.pack.append(head, payload);
+        true
+    }
 }
 
 #[derive(Default)]
@@ -36,6 +47,8 @@ pub(super) struct Outgoing {
     /// The longest frame that MPI sends without a rendezvous of its own.
     eager_bytes: usize,
     pub peers: Dense<Peer>,
+    /// The credit in use in each class, by the receiver's place among the images that receive on this lane.
+    pub spent: Dense<ByClass>,
     /// The nodes that are busy.
     busy: Vec<usize>,
     /// The nodes that have yet to confirm some accesses.
@@ -114,34 +127,30 @@ impl Outgoing {
     /// Adds a record to a node's pack, after sending that if it is full.
     #[inline(always)]
     pub fn add<H: Head>(&mut self, node: usize, head: &H, payload: &[Source<'_>]) {
-        let len = record_len(head, payload);
-        let (most, pack) = (self.most_packed::<H>(len), &mut self.peers.at(node).pack);
-        match pack.is_empty() || pack.len() + len > most {
-            true => self.start_pack(node).append(head, payload),
-            false => pack.append(head, payload),
+        if !self.peers.at(node).try_join(head, payload) {
+            self.start_pack(node, H::KIND, record_len(head, payload)).append(head, payload);
         }
     }
 
+    /// Sends any pack that the node has, and sizes the next by its first record, which has `len` bytes.
     #[inline(never)]
-    fn start_pack(&mut self, node: usize) -> &mut Frame {
+    fn start_pack(&mut self, node: usize, kind: u16, len: usize) -> &mut Frame {
         self.seal(node);
-        let pack = &mut self.peers.at(node).pack;
-        *pack = Frame::reusing(self.spare.pop().unwrap_or_default());
-        pack
-    }
-
-    /// How long a pack may grow by a record of `len` bytes.
-    #[inline(always)]
-    fn most_packed<H: Head>(&self, len: usize) -> usize {
-        match len {
+        let most = match len {
             // Accesses need no matching, and a long run of them can be fetched ahead.
-            _ if !matches!(H::KIND, MessageHead::KIND | LikeLast::KIND) => FRAME_BYTES,
+            _ if !matches!(kind, MessageHead::KIND | LikeLast::KIND) => FRAME_BYTES,
             // The receiver works on one pack while the next is filled.
-            ..EAGER_BYTES_PER_MESSAGE => len * (self.eager_bytes / EAGER_BYTES_PER_MESSAGE),
+            ..EAGER_BYTES_PER_MESSAGE => {
+                size_of::<FrameHead>() + len * (self.eager_bytes / EAGER_BYTES_PER_MESSAGE)
+            }
             _ if 2 * len <= self.eager_bytes => self.eager_bytes,
             // Long records share the cost of MPI's rendezvous.
             _ => FRAME_BYTES,
-        }
+        };
+        let peer = self.peers.at(node);
+        peer.pack = Frame::reusing(self.spare.pop().unwrap_or_default());
+        peer.room = most.saturating_sub(peer.pack.len() + len);
+        &mut peer.pack
     }
 
     /// Makes a node's pack ready to leave.
@@ -156,6 +165,7 @@ impl Outgoing {
     fn seal_records(&mut self, node: usize) {
         let peer = self.peers.at(node);
         let mut frame = std::mem::take(&mut peer.pack);
+        peer.room = 0;
         // Two eager frames cost less than one that waits for its receiver.
         let is_cut =
             (self.eager_bytes + 1..=2 * self.eager_bytes - size_of::<FrameHead>()).contains(&frame.len());

@@ -34,8 +34,7 @@ impl Network {
     /// The credit that this node has in use for one image.
     #[inline(always)]
     fn spent<'a>(&self, outgoing: &'a mut Outgoing, to: Remote, class: Class) -> &'a mut usize {
-        let place = (to.rank - self.first_ranks[to.node]) >> self.lanes.len().trailing_zeros();
-        &mut outgoing.peers.at(to.node).spent.at(place)[class as usize]
+        &mut outgoing.spent.at(to.rank >> self.lane_bits)[class as usize]
     }
 
     /// Uses credit for a payload of `len` bytes. If that `is_required`, returns false for want of it.
@@ -61,22 +60,17 @@ impl Network {
     pub fn send(
         &self,
         to: Remote,
-        envelope: &Envelope,
+        envelope: Envelope,
         payload: [Source<'_>; 2],
         credit_use: CreditUse,
     ) -> bool {
         match (payload, credit_use) {
             // The commonest kind has code of its own.
             ([data, more], CreditUse::Required(Class::Tagged)) if more.is_empty() => {
-                self.send_tagged(to, envelope, data)
+                self.send_or_pack(to, &envelope, [data], credit_use)
             }
-            _ => self.send_any(to, envelope, &payload, credit_use),
+            _ => self.send_any(to, &{ envelope }, &payload, credit_use),
         }
-    }
-
-    #[inline(never)]
-    fn send_tagged(&self, to: Remote, envelope: &Envelope, data: Source<'_>) -> bool {
-        self.send_or_pack(to, envelope, &[data], CreditUse::Required(Class::Tagged))
     }
 
     #[inline(never)]
@@ -87,53 +81,52 @@ impl Network {
         payload: &[Source<'_>; 2],
         credit_use: CreditUse,
     ) -> bool {
-        self.send_or_pack(to, envelope, payload, credit_use)
+        self.send_or_pack(to, envelope, *payload, credit_use)
     }
 
     #[inline(always)]
-    fn send_or_pack(
+    fn send_or_pack<const PIECES: usize>(
         &self,
         to: Remote,
         envelope: &Envelope,
-        payload: &[Source<'_>],
+        payload: [Source<'_>; PIECES],
         credit_use: CreditUse,
     ) -> bool {
-        let index = self.lane_of(to.rank);
-        let mut outgoing = self.lanes[index].outgoing.lock();
+        let lane = self.lane_of(to.rank);
+        let mut outgoing = self.lanes[lane].outgoing.lock();
+        let is_required = matches!(credit_use, CreditUse::Required(_));
         if let CreditUse::Required(class) | CreditUse::Overdrawn(class) = credit_use
-            && !self.spend(
-                &mut outgoing,
-                to,
-                class,
-                total_len(payload),
-                matches!(credit_use, CreditUse::Required(_)),
-            )
+            && !self.spend(&mut outgoing, to, class, total_len(&payload), is_required)
         {
             return false;
         }
-        let head = MessageHead::new(envelope, to.rank);
-        match head.follow(&mut outgoing.peers.at(to.node).last_message) {
-            Some(short) => self.send_if_idle((index, to.node), outgoing, &short, payload),
-            None => self.send_if_idle((index, to.node), outgoing, &head, payload),
+        mark_used(lane);
+        let (peer, route) = (outgoing.peers.at(to.node), (lane, to.node));
+        match MessageHead::new(envelope, to.rank).follow(&mut peer.last_message) {
+            Some(short) if peer.try_join(&short, &payload) => {}
+            Some(short) => self.send_if_idle(route, outgoing, short, &{ payload }),
+            None => {
+                let head = peer.last_message;
+                self.send_if_idle(route, outgoing, head, &{ payload })
+            }
         }
         true
     }
 
     /// Otherwise the record joins the node's pack.
-    #[inline(always)]
-    fn send_if_idle(
+    #[inline(never)]
+    fn send_if_idle<const PIECES: usize>(
         &self,
         (lane, node): (usize, usize),
         mut outgoing: BriefGuard<'_, Outgoing>,
-        head: &impl Head,
-        payload: &[Source<'_>],
+        head: impl Head,
+        payload: &[Source<'_>; PIECES],
     ) {
-        mark_used(lane);
         if outgoing.mark_busy(node) {
             self.lanes[lane].is_packing.store(true, Relaxed);
-            self.inject_record((lane, node), outgoing, (head, payload));
+            self.inject_record((lane, node), outgoing, (&head, payload));
         } else {
-            outgoing.add(node, head, payload);
+            outgoing.add(node, &head, payload);
             self.inject(lane, outgoing);
             self.waiters.bells.relief.alert();
         }

@@ -5,7 +5,8 @@ use super::channel::{MAX_LANES, Network};
 use super::incoming::Reader;
 use super::notice::Notice;
 use super::record::{
-    CollectiveHead, Head, LongCollectiveHead, MessageHead, Record, take, take_body, take_message, take_record,
+    self, CollectiveHead, Head, LikeLast, LongCollectiveHead, MessageHead, Record, take, take_body,
+    take_message, take_record,
 };
 use super::rendezvous::Place;
 use super::wire::Fabric;
@@ -37,20 +38,24 @@ impl<'frame> Fresh<'_, 'frame> {
         Some(payload)
     }
 
-    /// Hands `take` the next records, for as long as they are eager messages for the image `rank`, and it asks for more.
+    /// Offers `take` the next records, for as long as they are eager messages for the image `rank`, and it takes them.
     #[inline(always)]
-    pub fn take_eager(&mut self, rank: usize, mut take: impl FnMut(Envelope, &[u8]) -> bool) {
+    pub fn take_eager(&mut self, rank: usize, mut take: impl FnMut(&Envelope, &[u8]) -> bool) -> Option<()> {
         let (senders, last, mut rest) =
             (self.network.senders_on(self.node), self.last.at(self.node), *self.frame);
-        while let Some((kind, mut payload)) = take_body(&mut rest)
-            && let Some(head) = take_message(kind, &mut payload, last)
-            && let Some(envelope) = head.envelope_of(Content::Eager)
-            && head.to as usize == rank
-            && senders.contains(&(envelope.origin as usize))
-        {
-            *self.frame = rest;
-            if !take(envelope, payload) {
-                return;
+        let (mut kind, mut payload) = take_body(&mut rest)?;
+        loop {
+            let head = take_message(kind, &mut payload, last)?;
+            let mut envelope = head.envelope_of(Content::Eager)?;
+            (head.to as usize == rank && senders.contains(&(envelope.origin as usize))).then_some(())?;
+            // Those that differ only in their tags need no more checks.
+            loop {
+                take(&envelope, payload).then(|| *self.frame = rest)?;
+                (kind, payload) = take_body(&mut rest)?;
+                if kind != LikeLast::KIND {
+                    break;
+                }
+                envelope.tag = record::take::<LikeLast>(&mut payload)?.tag;
             }
         }
     }
@@ -190,7 +195,7 @@ impl Network {
             Record::Message(head, payload) => {
                 let (image, envelope) = (self.image_of(head.to as usize)?, head.envelope()?);
                 self.is_credible(node, &envelope, payload).then_some(())?;
-                self.inboxes[image].push_overflow(&envelope, [Source::of(payload), Source::EMPTY]);
+                self.inboxes[image].push_overflow(&envelope, &[Source::of(payload), Source::EMPTY]);
                 self.waiters.bells.ring(&[image]);
             }
             access => self.serve(node, access, last_array)?,

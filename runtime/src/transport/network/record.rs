@@ -140,7 +140,7 @@ impl MessageHead {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct LikeLast {
-    tag: u32,
+    pub tag: u32,
 }
 
 impl MessageHead {

@@ -119,7 +119,7 @@ impl Inbox {
         let len = pieces[0].len() + pieces[1].len();
         let fits = len <= SLOT_BYTES && self.flags.load(Acquire) & OVERFLOWING == 0;
         let Some(position) = fits.then(|| self.claim()).flatten() else {
-            return self.push_overflow(&{ envelope }, pieces);
+            return self.push_overflow(&{ envelope }, &{ pieces });
         };
         let slots = self.slots();
         let slot = &slots[(position % SLOTS) as usize];
@@ -155,12 +155,12 @@ impl Inbox {
     }
 
     /// As [`Self::push`], for a poller that brings many messages at once.
-    pub fn push_overflow(&self, envelope: &Envelope, pieces: [Source<'_>; 2]) {
+    pub fn push_overflow(&self, envelope: &Envelope, pieces: &[Source<'_>; 2]) {
         let mut overflow = self.overflow.lock();
         if overflow.is_empty() {
             self.flags.fetch_or(OVERFLOWING, Relaxed);
         }
-        overflow.push(envelope, pieces);
+        overflow.push(envelope, *pieces);
         self.gauge(Pressure::Unread, overflow.len());
     }
 
