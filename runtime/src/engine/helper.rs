@@ -39,17 +39,17 @@ pub(crate) fn help(runtime: &Runtime, network: &Network, stop: &AtomicBool) {
         (&runtime.waiters.bells.relief, Instant::now(), Instant::now());
     while !stop.load(Acquire) {
         let is_alone = !network.take_attended();
-        let sent = is_alone.then(|| network.answers_given());
+        let sent = network.answers_given();
         let found_work = assist_node(runtime, false);
         // Parked calls have polled just now, on this thread.
         network.take_attended();
         let has_new_sleeper = std::mem::replace(&mut naps, runtime.waiters.bells.naps_taken()) != naps;
-        if relief.take_alert() || is_alone || found_work || has_new_sleeper {
+        // A message that only waits for its image is no reason to interrupt that more often.
+        let has_answered = found_work && sent != network.answers_given();
+        if relief.take_alert() || is_alone || has_answered || has_new_sleeper {
             last_alert = Instant::now();
         }
         if (found_work && is_alone) || has_new_sleeper {
-            // A message that only waits for an image that computes is no reason to interrupt that more often.
-            let has_answered = sent != Some(network.answers_given());
             if has_answered || has_new_sleeper || runtime.waiters.bells.anyone_asleep() {
                 last_event = Instant::now();
             }

@@ -8,7 +8,7 @@ use super::keeper::{Keeper, Started};
 use super::mailbox::Query;
 use super::pending::Pending;
 use super::request::Request;
-use super::runtime::{Address, Runtime};
+use super::runtime::Runtime;
 use super::scope::{Scope, in_scope};
 use super::turns::Dispenser;
 use crate::base::call::{Call, Kind};

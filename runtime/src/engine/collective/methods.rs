@@ -49,6 +49,8 @@ pub(super) fn posts_reduction(view: &View, len: usize) -> bool {
     len <= INLINE_BYTES
         || match view.neighbours().len() {
             1 => false,
+            // Between nodes, only a leader folds.
+            2..=FAN_IN if view.is_networked => posts_move(view, len),
             2..=FAN_IN if view.actor.waiters().crowded => len <= CROWDED_POSTED_REDUCTION_BYTES,
             _ => len <= POSTED_BYTES,
         }

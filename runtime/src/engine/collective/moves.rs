@@ -1,27 +1,31 @@
 //! Broadcast, scatter, gather, gather_all and exchange by lending, and across nodes.
 //!
-//! Members move the blocks that stay in their node. The last to arrive moves all the others.
+//! Members move the blocks that stay in their node. A leader moves all the others.
 
 use super::blocks::Blocks;
 use super::crossing::{Crossing, lent};
 use super::even::Even;
 use super::methods::posts_move;
 use super::posted::Posted;
-use crate::base::span::{Combine, Source, Target};
+use crate::base::span::{Combine, Scratch, Source, Target};
 use crate::transport::network::{Link, Traffic};
 use crate::transport::node::{RemoteBlocks, Seat};
 use std::future::poll_fn;
 
 impl Blocks<'_> {
     /// Every move but broadcast.
-    pub async fn move_across_nodes(&self, seat: &mut Seat) {
+    pub async fn move_across_nodes(&self, seat: &mut Seat, scratch: &mut Scratch) {
         if self.crosses_alone() {
             self.cross(self.crossing(|_, to| self.block_for(self.source, to), |_| self.target)).await;
             return self.copy_own_block();
         }
-        match posts_move(self.view, self.len * self.view.size) {
-            true => self.post_across(seat).await,
-            false => self.move_by_lending(seat).await,
+        let Self { view, pattern, len, .. } = *self;
+        // The most blocks that a member reads or posts. Each group chooses for itself.
+        let blocks = if pattern.from.is_some() { seat.members() } else { view.size };
+        match pattern.from {
+            _ if !posts_move(view, len * blocks) => self.move_by_lending(seat).await,
+            Some(root) => self.scatter_across(seat, view.seat_of(root), scratch).await,
+            None => self.post_across(seat, scratch).await,
         }
     }
 
@@ -36,40 +40,60 @@ impl Blocks<'_> {
         self.own_block().into_iter().for_each(|(source, target)| target.copy_from(source));
     }
 
-    /// The leader answers with an image of the group's targets, in which it fills the remote blocks.
-    async fn post_across(&self, seat: &mut Seat) {
-        let target_len = self.len * if self.pattern.split_target { self.view.size } else { 1 };
-        let place = |member| if self.pattern.split_source { member } else { 0 };
-        let step @ Posted(part) = &Posted::<Even<dyn Combine>>::whole(*self, None);
-        poll_fn(|_| step.try_send(seat)).await;
-        if seat.elect().await {
-            let mut answer = vec![0; target_len * (place(seat.members() - 1) + 1)];
-            let targets = Target::of_mut::<u8>(&mut answer);
-            self.cross(self.crossing(
-                |member, to| part.part_of(seat.posted(member), self.view.neighbours()[member], to),
-                |member| targets.block(place(member), target_len),
-            ))
+    /// Nobody is waited for. The root sends at once, and elsewhere the first member receives.
+    async fn scatter_across(&self, seat: &mut Seat, root: Option<usize>, scratch: &mut Scratch) {
+        let (Self { view, len, source, target, .. }, me, leader) = (*self, seat.index(), root.unwrap_or(0));
+        let arrived = scratch.take(if me == leader && root.is_none() { len * seat.members() } else { 0 });
+        if me == leader {
+            seat.follow_leaders().await;
+            self.cross(
+                self.crossing(|_, to| self.block_for(source, to), |member| arrived.block(member, len)),
+            )
             .await;
-            seat.announce(targets.source());
         }
-        poll_fn(|_| step.try_receive(seat)).await;
-        if self.pattern.receives(self.view.rank) {
-            let place = place(seat.index());
-            self.copy_remote_blocks(seat.answer().await.block(place, target_len));
-        }
+        let fill = |post: Target<'_>| match root {
+            Some(_) => (0..)
+                .zip(view.neighbours())
+                .for_each(|(member, &to)| post.block(member, len).copy_from(self.block_for(source, to))),
+            None => post.copy_from(arrived.source()),
+        };
+        let relayed = seat.relay(leader, len * seat.members(), fill).await;
+        // In place this writes nothing, as a source from C may be read-only.
+        target.copy_from(if root == Some(me) {
+            self.block_for(source, view.rank)
+        } else {
+            relayed.block(me, len)
+        });
     }
 
-    /// Copies the blocks from other nodes out of `filled`, which is laid out as our target is.
-    fn copy_remote_blocks(&self, filled: Source<'_>) {
-        if let Some(root) = self.pattern.from {
-            if self.view.seat_of(root).is_none() {
-                self.target.copy_from(filled);
-            }
-            return;
+    /// The root of a gather leads its group, and fills its own target. Without a root, the leader answers
+    /// with an image of the group's targets, in which it fills the remote blocks.
+    async fn post_across(&self, seat: &mut Seat, scratch: &mut Scratch) {
+        let Self { view, pattern, len, target, .. } = *self;
+        let (target_len, root) = (len * view.size, pattern.to.and_then(|root| view.seat_of(root)));
+        let step @ Posted(part) = &Posted::<Even<dyn Combine>>::whole(*self, None);
+        poll_fn(|_| step.try_send(seat)).await;
+        if seat.choose_leader(root).await {
+            let targets = if pattern.to.is_some() {
+                target
+            } else {
+                scratch.take(target_len * (pattern.index_for(seat.members() - 1) + 1))
+            };
+            self.cross(self.crossing(
+                |member, to| part.part_of(seat.posted(member), view.neighbours()[member], to),
+                |member| targets.block(pattern.index_for(member), target_len),
+            ))
+            .await;
+            if pattern.to.is_some() { seat.resign() } else { seat.announce(targets.source()) }
         }
-        for gap in self.view.own_group().gaps() {
-            let gap = gap.start * self.len..gap.end * self.len;
-            self.target.slice(gap.clone()).copy_from(filled.slice(gap));
+        poll_fn(|_| step.try_receive(seat)).await;
+        if pattern.to.is_none() {
+            let place = pattern.index_for(seat.index());
+            let filled = seat.answer().await.block(place, target_len);
+            for gap in view.own_group().gaps() {
+                let gap = gap.start * len..gap.end * len;
+                target.slice(gap.clone()).copy_from(filled.slice(gap));
+            }
         }
     }
 

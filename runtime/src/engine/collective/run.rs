@@ -61,7 +61,7 @@ impl Operation<'_> {
             }
             (Method::Network, None) if kind.is_barrier() => view.barrier(seat).await,
             (Method::Network, None) if kind != Kind::Broadcast => {
-                boxed(|| blocks.move_across_nodes(seat)).await
+                boxed(|| blocks.move_across_nodes(seat, &mut scratch[0])).await
             }
             (Method::Network, _) => {
                 boxed(|| shared_value::across_nodes(self, view, seat, scratch, operator)).await

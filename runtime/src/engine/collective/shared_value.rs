@@ -1,8 +1,8 @@
 //! Broadcast and reductions across nodes: calls in which a node has one value.
 //!
-//! The members combine theirs, the last to arrive spreads it over the network, and all copy it back.
+//! The members combine theirs, a leader spreads it over the network, and all copy it back.
 
-use super::methods::posts_reduction;
+use super::methods::{posts_move, posts_reduction};
 use super::operation::Operation;
 use crate::base::span::{Combine, Scratch, Source, Target};
 use crate::engine::membership::View;
@@ -17,28 +17,33 @@ pub(super) async fn across_nodes(
     operator: Option<&dyn Combine>,
 ) {
     let (len, pattern) = (operation.call.block_bytes(), operation.pattern());
-    if !posts_reduction(view, len) {
+    if !if operator.is_some() { posts_reduction(view, len) } else { posts_move(view, len) } {
         let spread = async |input: Source<'_>, output: Target<'_>, room: &mut Scratch| {
             operation.spread(view, operator, (input, output), room).run().await
         };
         return operation.contribution(view).pipeline(seat, scratch, operator, spread).await;
     }
-    seat.post(operation.source, operator).await;
-    if seat.elect().await {
-        let [value, room] = scratch;
-        let value = value.take(len);
-        match (operator, pattern.from.and_then(|root| view.seat_of(root))) {
-            (Some(operator), _) => seat.fold(value, None, operator),
-            (None, Some(root)) => value.copy_from(seat.posted(root)),
-            (None, None) => {}
+    let (Operation { source, target, .. }, [value, room]) = (*operation, scratch);
+    let root = pattern.root().and_then(|root| view.seat_of(root));
+    let Some(operator) = operator else {
+        // Nobody is waited for. The root sends at once, and elsewhere the first member receives.
+        let (leader, value) = (root.unwrap_or(0), if root.is_some() { source } else { target.source() });
+        if seat.index() == leader {
+            seat.follow_leaders().await;
+            operation.spread(view, None, (value, target), room).run().await;
         }
-        operation.spread(view, operator, (value.source(), value), room).run().await;
-        seat.announce(value.source());
+        let is_leader = seat.index() == leader;
+        let relayed = seat.relay(leader, len, |post| post.copy_from(value)).await;
+        return target.copy_from(if is_leader { target.source() } else { relayed });
+    };
+    seat.post(source, Some(operator)).await;
+    if seat.choose_leader(root).await {
+        let value = if root.is_some() { target } else { value.take(len) };
+        seat.fold(value, None, operator);
+        operation.spread(view, Some(operator), (value.source(), value), room).run().await;
+        if pattern.to.is_none() { seat.announce(value.source()) } else { seat.resign() }
     }
-    if pattern.from == Some(view.rank) {
-        // In place this writes nothing, as a source from C may be read-only.
-        operation.target.copy_from(operation.source);
-    } else if pattern.receives(view.rank) {
-        operation.target.copy_from(seat.answer().await.slice(operation.window()));
+    if pattern.to.is_none() {
+        target.copy_from(seat.answer().await.slice(operation.window()));
     }
 }

@@ -16,8 +16,11 @@ use crate::base::wait::awaiting_network;
 use std::future::{pending, poll_fn};
 use std::task::{Poll, ready};
 
-/// One call in so many trades every message, root or not. That bounds how far a sender runs ahead.
+/// One call in so many trades every message, root or not. That bounds how far a sender runs ahead, and so
+/// keeps what waits for a receiver to about 1 MiB. A trade costs as much as two calls.
 const CALLS_PER_TRADE: u64 = 16;
+const SHORT_CALLS_PER_TRADE: u64 = 64;
+const SHORT_BYTES: usize = 16 << 10;
 
 /// A reader that has polled so often says what it awaits, even if nobody sleeps, so that the supervisor can ask why.
 const SILENT_POLLS: u32 = 1000;
@@ -63,10 +66,9 @@ impl Link<'_> {
     #[must_use]
     #[inline(always)]
     pub fn rooted(self, has_root: bool, most_bytes: usize) -> Self {
-        Self {
-            is_lean: has_root && self.is_eager(most_bytes) && !self.call.is_multiple_of(CALLS_PER_TRADE),
-            ..self
-        }
+        let trades = self.call.is_multiple_of(CALLS_PER_TRADE)
+            && (most_bytes > SHORT_BYTES || self.call.is_multiple_of(SHORT_CALLS_PER_TRADE));
+        Self { is_lean: has_root && self.is_eager(most_bytes) && !trades, ..self }
     }
 
     #[inline(always)]
@@ -180,10 +182,10 @@ impl Link<'_> {
         }
     }
 
+    /// Members that share the leader's core may have blocks to copy meanwhile, so this wait yields.
     fn try_finish(&self, bulk: &Bulk<'_>) -> Poll<()> {
         while !bulk.is_finished() {
             if !self.network.poll_lane(self.own_lane, |_| ()) {
-                awaiting_network();
                 return Poll::Pending;
             }
         }

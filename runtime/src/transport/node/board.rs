@@ -11,6 +11,8 @@
 //! - Before reusing the memory of step `t`, a writer sees the whole top posted at a step after
 //!   `t`. Every member has then posted after `t`, so has finished with it. The same wait covers
 //!   the subtrees' rings and counters, which members write on their way up.
+//! - Leaders take turns at the network. One that has met everyone comes after all earlier ones, who
+//!   post only when they have finished. One that has not waits for the last to resign, with a `Release`.
 #![allow(unsafe_code)]
 
 use super::log::{KEPT, Log};
@@ -40,6 +42,8 @@ pub(crate) struct Board {
     combiners: [Combiner; 2],
     /// Where the leader, the member that speaks to other nodes, posts their answer.
     gate: Subtree,
+    /// The latest step whose leader has resigned.
+    resigned: CachePadded<AtomicU64>,
     /// All members are known to agree on the calls before this one.
     audited: AtomicU64,
 }
@@ -82,6 +86,7 @@ impl Board {
             visiting: images.iter().map(|_| AtomicBool::new(false).into()).collect(),
             combiners: [combiner(Tree::following(domains)), combiner(Tree::regular(images.len()))],
             gate: Subtree::new(),
+            resigned: AtomicU64::new(STEP_ZERO).into(),
             audited: AtomicU64::new(0),
             images,
         }
@@ -154,6 +159,8 @@ pub(crate) struct Seat {
     /// Whether this member made a post at the top in the current step, and has not stood for leader.
     at_top: bool,
     is_leader: bool,
+    /// The latest step that had a leader, unless that is known to have finished.
+    led: Option<u64>,
 }
 
 impl Seat {
@@ -175,6 +182,7 @@ impl Seat {
             settled: STEP_ZERO,
             at_top: false,
             is_leader: false,
+            led: None,
         }
     }
 
@@ -394,6 +402,7 @@ impl Seat {
 
     /// Whether this member is the leader of this step: the last to arrive. All members must ask.
     pub async fn elect(&mut self) -> bool {
+        self.led = Some(self.step.number);
         if std::mem::take(&mut self.at_top)
             && self.board.gate.arrive(self.step, self.combiner().tree.top.len())
         {
@@ -403,19 +412,61 @@ impl Seat {
         self.is_leader
     }
 
-    /// Posts the leader's answer, once.
+    /// As [`Self::elect`], unless the call has a `root` here. That one leads, and gives no answer.
+    pub async fn choose_leader(&mut self, root: Option<usize>) -> bool {
+        let Some(root) = root else { return self.elect().await };
+        self.led = Some(self.step.number);
+        if self.index == root {
+            self.meet().await;
+        }
+        self.index == root
+    }
+
+    /// Says that the leader of this step has finished. One that takes another step in its call need not.
+    pub fn resign(&self) {
+        self.board.resigned.store(self.step.number, Release);
+        self.wake_members();
+    }
+
+    /// Waits for earlier leaders to finish, so that this member may lead before others have arrived.
+    pub async fn follow_leaders(&mut self) {
+        let (Some(led), latest) = (self.led, self.step.number) else { return };
+        poll_fn(|_| {
+            let have_finished =
+                if led == latest { self.board.resigned.load(Acquire) == led } else { self.settle(latest) };
+            if have_finished { Poll::Ready(()) } else { Poll::Pending }
+        })
+        .await;
+    }
+
+    /// Takes a step in which only `leader` posts, `len` bytes that `fill` supplies. Returns those.
+    ///
+    /// That member has followed the earlier leaders, and has finished with the network itself.
+    pub async fn relay(&mut self, leader: usize, len: usize, fill: impl Fn(Target<'_>)) -> Source<'_> {
+        if self.index == leader {
+            poll_fn(|_| self.try_post(len, None::<&dyn Combine>, &fill)).await;
+            self.wake_members();
+        } else {
+            self.post(Source::EMPTY, None).await;
+            poll_fn(|_| self.try_hear(Some(leader), len)).await;
+        }
+        self.led = None;
+        self.posted(leader)
+    }
+
+    /// Posts the leader's answer, once, and resigns.
     pub fn announce(&mut self, answer: Source<'_>) {
         assert!(std::mem::take(&mut self.is_leader), "only the leader answers");
         let ring = self.board.gate.ring.get_or_init(Ring::new);
         // SAFETY: a step has one leader, which has met everyone, so all earlier steps are over.
         unsafe { ring.write(self.step, answer.len(), false, |slot| slot.copy_from(answer)) };
-        self.wake_members();
+        self.resign();
     }
 
     /// Waits for the leader's answer at this step, which also shows that every member has posted.
     pub async fn answer(&mut self) -> Source<'_> {
         poll_fn(|_| if self.find_answer().is_some() { Poll::Ready(()) } else { Poll::Pending }).await;
-        self.settled = self.step.number;
+        (self.settled, self.led) = (self.step.number, None);
         self.answered()
     }
 

@@ -11,8 +11,8 @@ use crate::base::line::SharedSourceLine;
 use crossbeam_utils::atomic::AtomicCell;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::*, fence};
 
-/// Twice as many calls as one image of a node can be ahead of another.
-pub(super) const KEPT: u64 = 64;
+/// One image of a node can be 32 calls ahead of another, and one node 64 ahead of another.
+pub(super) const KEPT: u64 = 128;
 
 // The ordering argument is about atomic words, and a cell that took a lock would slow every call.
 const _: () = assert!(AtomicCell::<Option<&Element>>::is_lock_free());

@@ -96,6 +96,30 @@ fn the_last_of_a_subtree_combines_it_and_the_last_of_all_is_the_leader() {
     });
 }
 
+/// The marker stands for the network, which one leader after another uses.
+#[test]
+fn a_leader_that_waits_for_nobody_follows_the_one_before() {
+    check(2, 2, |mut seat, waiters, markers| {
+        let me = seat.index();
+        block_on(waiters, me, async {
+            seat.post(Source::EMPTY, None).await;
+            if seat.choose_leader(Some(0)).await {
+                markers[0].set(1);
+                seat.resign();
+            }
+            for (leader, turn) in [(1, 2), (0, 3)] {
+                if me == leader {
+                    seat.follow_leaders().await;
+                    assert_eq!(markers[0].get(), turn - 1);
+                    markers[0].set(turn);
+                }
+                let relayed = seat.relay(leader, 1, |post| post.copy_from(Source::of(&[turn as u8]))).await;
+                assert_eq!(relayed.element::<u8>(0), turn as u8);
+            }
+        });
+    });
+}
+
 /// Member 0 lends a buffer, for which its marker stands, and writes to it once it has it back.
 fn lend(mut seat: Seat, waiters: &Waiters, markers: &[Marker], gives_up: bool) {
     let me = seat.index();
@@ -246,6 +270,7 @@ fn each_model_fails_when_an_ordering_is_weakened() {
         ("a_barrier_orders_memory", "base/wait/bells.rs", "sync::light_fence();"),
         ("a_sender_that_runs_ahead", "transport/node/ring.rs", "match slot.stamp.load("),
         ("the_last_of_a_subtree", "transport/node/board.rs", "arrivals.fetch_add("),
+        ("a_leader_that_waits", "transport/node/board.rs", "resigned.store("),
         ("a_loan_ends_after", "transport/node/ring.rs", "match slot.stamp.load("),
         ("a_loan_that_is_taken_back", "transport/node/loan/lender.rs", "fence(SeqCst);"),
         ("a_loan_that_is_taken_back", "transport/node/loan/lender.rs", "store(false, Release)"),
