@@ -5,6 +5,7 @@ use super::order::Order;
 use super::record::{MessageHead, is_notice};
 use super::wire::{Channel, Listener};
 use crate::base::dense::Dense;
+use std::sync::Arc;
 
 /// Receives that are kept open, so that frames need no second copy inside MPI.
 const LISTENERS: usize = 4;
@@ -38,7 +39,7 @@ pub(super) trait Reader {
 }
 
 impl Incoming {
-    pub fn listening_on(channel: &Channel) -> Self {
+    pub fn listening_on(channel: &Arc<Channel>) -> Self {
         let mut listeners = std::array::from_fn(|_| channel.listener(FRAME_BYTES));
         listeners.iter_mut().for_each(Listener::start);
         Self { ring: Some(Ring { listeners, oldest: 0, polls: 0 }), ..Self::default() }

@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 use super::super::Endpoint;
+use super::super::identity::Identity;
 use crate::base::span::{Held, Span, Target};
 use crate::base::sync::{Mutex, MutexGuard};
 use mpi::ffi;
@@ -15,6 +16,7 @@ use smallvec::SmallVec;
 use std::ffi::{CStr, c_int, c_void};
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 /// The longest run of bytes in one of MPI's 32-bit counts.
@@ -24,6 +26,13 @@ const FRAME_TAG: c_int = 0;
 /// Whether MPI takes one thread at a time, and the lock that then sees to it.
 pub(super) static IS_SERIALIZED: AtomicBool = AtomicBool::new(false);
 static TURN: Mutex<()> = Mutex::new(());
+
+/// On UCX, MPICH 5.0.2 never finishes a receive from any source if its message has come first.
+static LOSES_ANY_SOURCE: LazyLock<bool> = LazyLock::new(|| {
+    mpi_library().is_some_and(|version| {
+        matches!(Identity::named_in(&version), Some(Identity::Mpich(5..))) && version.contains("ucx")
+    })
+});
 
 /// To be held during any call of MPI that a job's other threads could overlap.
 #[inline(always)]
@@ -114,14 +123,17 @@ impl Channel {
     }
 
     /// A receive of frames from any node, of up to `len` bytes, that has yet to be started.
-    pub fn listener(&self, len: usize) -> Listener {
+    pub fn listener(self: &Arc<Self>, len: usize) -> Listener {
         let (_turn, mut buffer, mut request) = (take_turn(), vec![0u8; len], Request::null());
+        if *LOSES_ANY_SOURCE {
+            return Listener { request, buffer, is_listening: false, probed: Some(self.clone()) };
+        }
         let (start, len, own) = (buffer.as_mut_ptr().cast(), len as c_int, self.0.as_raw());
         // SAFETY: the listener keeps the buffer for as long as the request lives.
         check(unsafe {
             ffi::MPI_Recv_init(start, len, byte(), ffi::RSMPI_ANY_SOURCE, FRAME_TAG, own, &raw mut request.0)
         });
-        Listener { request, buffer, is_listening: false }
+        Listener { request, buffer, is_listening: false, probed: None }
     }
 
     /// Receives and drops the messages that have found no receive, up to the first that is a frame.
@@ -153,15 +165,17 @@ impl Leaving {
 pub(crate) struct Listener {
     request: Request,
     buffer: Vec<u8>,
-    /// Whether MPI has the buffer.
+    /// Whether MPI may have the buffer.
     is_listening: bool,
+    /// Where it must probe first, and then receive from one node. Until then its request is null.
+    probed: Option<Arc<Channel>>,
 }
 
 impl Listener {
     /// Listens for a message, unless it does so already.
     #[inline(always)]
     pub fn start(&mut self) {
-        if !std::mem::replace(&mut self.is_listening, true) {
+        if !std::mem::replace(&mut self.is_listening, true) && self.probed.is_none() {
             let _turn = take_turn();
             // SAFETY: the request is idle, and nothing reads the buffer until it is so again.
             check(unsafe { ffi::MPI_Start(&raw mut self.request.0) });
@@ -172,10 +186,37 @@ impl Listener {
     #[inline(always)]
     pub fn arrival(&mut self) -> Option<usize> {
         let (_turn, mut status) = (take_turn(), MaybeUninit::zeroed());
-        (self.is_listening && self.request.test(status.as_mut_ptr())).then_some(())?;
+        (self.is_listening
+            && (self.probed.is_none() || self.has_found_frame())
+            && self.request.test(status.as_mut_ptr()))
+        .then_some(())?;
         self.is_listening = false;
         // SAFETY: a status is plain integers.
         Some(Status::from_raw(unsafe { status.assume_init() }).source_rank() as usize)
+    }
+
+    /// Whether a listener that probes is receiving a frame. Its caller has the turn.
+    #[inline(never)]
+    fn has_found_frame(&mut self) -> bool {
+        if let Some(channel) = self.probed.as_ref().filter(|_| self.request.is_null())
+            && let Some(status) = channel.0.any_process().immediate_probe_with_tag(FRAME_TAG)
+        {
+            let (start, len, own) =
+                (self.buffer.as_mut_ptr().cast(), self.buffer.len() as c_int, channel.0.as_raw());
+            // SAFETY: the listener keeps the buffer, and nothing reads it until the request has finished.
+            check(unsafe {
+                ffi::MPI_Irecv(
+                    start,
+                    len,
+                    byte(),
+                    status.source_rank(),
+                    FRAME_TAG,
+                    own,
+                    &raw mut self.request.0,
+                )
+            });
+        }
+        !self.request.is_null()
     }
 
     /// It starts with the latest message. Panics once it has been started again.
@@ -189,11 +230,13 @@ impl Listener {
 impl Drop for Listener {
     fn drop(&mut self) {
         let _turn = take_turn();
-        if self.is_listening {
+        if self.is_listening && !self.request.is_null() {
             self.request.cancel();
         }
-        // SAFETY: the request is ours, and idle.
-        check(unsafe { ffi::MPI_Request_free(&raw mut self.request.0) });
+        if !self.request.is_null() {
+            // SAFETY: the request is ours, and idle.
+            check(unsafe { ffi::MPI_Request_free(&raw mut self.request.0) });
+        }
     }
 }
 
@@ -294,6 +337,10 @@ impl Request {
     fn null() -> Self {
         // SAFETY: a constant of MPI.
         Self(unsafe { ffi::RSMPI_REQUEST_NULL })
+    }
+
+    fn is_null(&self) -> bool {
+        self.0 == Self::null().0
     }
 
     fn start<'a, const WRITABLE: bool>(
