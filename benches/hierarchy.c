@@ -1,4 +1,4 @@
-/* The least that two nodes of four threads pay for the work of mpi_peer.c, with each node on one core.
+/* What two nodes of four bare threads pay for the work of mpi_peer.c, with each node on one core.
  *
  *   hierarchy [CASE...]      prints "case,bytes,ns" rows
  *
@@ -96,24 +96,25 @@ static void staged(const Case *c, size_t b, int step) {
     Seats far_from = seats(c->from, !me, step), far_to = seats(c->to, !me, step);
     size_t each = c->split_source ? THREADS * b : b;
     Slot *slot = enter();
+    /* The next step's sender may overtake this one's. */
+    int tag = THREADS + 1 + (slot - slots);
     MPI_Request requests[2] = {MPI_REQUEST_NULL, MPI_REQUEST_NULL};
     if (has(from, thread)) {
-        /* Two threads never add at once for long: they share a core. */
         static pthread_mutex_t adding = PTHREAD_MUTEX_INITIALIZER;
         size_t place = c->sums ? 0 : (thread - from.first) * each, half = c->split_source ? each : 0;
         if (c->sums) pthread_mutex_lock(&adding);
-        if (far_to.count) land(c, slot->outgoing + place, sources[thread] + !me * half, each, !slot->posted);
-        else if (c->sums) land(c, slot->outgoing, sources[thread], each, !slot->posted);
+        if (far_to.count || c->sums)
+            land(c, slot->outgoing + place, sources[thread] + !me * half, each, !slot->posted);
         if (to.count && !c->sums) memcpy(slot->local + place, sources[thread] + me * half, each);
         int is_last = ++slot->posted == from.count;
         if (c->sums) pthread_mutex_unlock(&adding);
         if (is_last && far_to.count)
-            MPI_Isend(slot->outgoing, c->sums ? b : from.count * each, MPI_BYTE, !me, 0, W, &requests[0]);
+            MPI_Isend(slot->outgoing, c->sums ? b : from.count * each, MPI_BYTE, !me, tag, W, &requests[0]);
     }
     if (has(to, thread)) YIELD_UNTIL(slot->posted == from.count);
     int receives = has(to, thread) && !atomic_exchange(&slot->is_claimed, 1);
     if (receives && far_from.count)
-        MPI_Irecv(slot->incoming, c->sums ? b : far_from.count * each, MPI_BYTE, !me, 0, W, &requests[1]);
+        MPI_Irecv(slot->incoming, c->sums ? b : far_from.count * each, MPI_BYTE, !me, tag, W, &requests[1]);
     if (requests[0] != MPI_REQUEST_NULL || requests[1] != MPI_REQUEST_NULL) finish(2, requests);
     if (receives && c->sums) add((double *)slot->incoming, (double *)slot->outgoing, b);
     if (receives) slot->has_arrived = 1;

@@ -226,3 +226,53 @@ fn buffers_may_pass_two_gibibytes() {
         assert!(image.rank() == 0 || marks.into_iter().all(|mark| values[mark] == mark as u64 + 1));
     });
 }
+
+#[cfg(feature = "mpi")]
+#[test]
+fn a_short_broadcast_or_scatter_between_nodes_does_not_wait_for_a_late_member() {
+    succeeds(&["2x3", "2x10"], |image| {
+        let (world, late) = (image.world(), image.size() - 1);
+        let is_late = [2, late].contains(&image.rank());
+        if is_late {
+            world.receive(&mut [0u8], None, 0).unwrap();
+        }
+        let (mut value, mut block, blocks) = ([image.rank()], [0], Vec::from_iter(100..100 + image.size()));
+        world.broadcast_in_place(&mut value, 1);
+        world.scatter(&blocks, &mut block, late - 1);
+        assert_eq!((value, block), ([1], [100 + image.rank()]));
+        if image.rank() == 0 {
+            [2, late].into_iter().for_each(|rank| world.send(&[0u8], rank, 0));
+        }
+    });
+}
+
+#[cfg(feature = "mpi")]
+#[test]
+fn a_root_that_runs_ahead_does_not_overtake_the_leader_of_the_call_before() {
+    succeeds(&["2x3", "3x2,10,1"], |image| {
+        let (world, size, mut random) = (image.world(), image.size(), fastrand::Rng::with_seed(1));
+        for call in 0..1500 {
+            let (root, mine, mut one, mut all) =
+                (random.usize(..size), [call + image.rank()], [0], vec![0; size]);
+            let (ranks, is_root) = (call..call + size, root == image.rank());
+            match random.u8(..4) {
+                0 => {
+                    world.gather(&mine, &mut all, root);
+                    assert!(!is_root || ranks.eq(all));
+                }
+                1 => {
+                    world.reduce(&mine, &mut one, Sum, root);
+                    assert!(!is_root || one[0] == ranks.sum::<usize>());
+                }
+                2 => {
+                    world.broadcast(&mine, &mut one, root);
+                    assert_eq!(one, [call + root]);
+                }
+                _ => {
+                    world.scatter(&Vec::from_iter(ranks), &mut one, root);
+                    assert_eq!(one, mine);
+                }
+            }
+        }
+    });
+}

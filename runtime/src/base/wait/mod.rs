@@ -34,8 +34,8 @@ thread_local! {
     static AWAITS_NETWORK: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Says that the current attempt failed for want of another node, which all of this node's images
-/// also await. Yielding to them would then only delay the news.
+/// Says that the current attempt failed for want of another node, which this node's other images
+/// await too, or soon will. Yielding to them would then only delay the news.
 pub(crate) fn awaiting_network() {
     AWAITS_NETWORK.set(true);
 }

@@ -49,11 +49,18 @@ pub(super) fn posts_reduction(view: &View, len: usize) -> bool {
     len <= INLINE_BYTES
         || match view.neighbours().len() {
             1 => false,
-            // Between nodes, only a leader folds.
-            2..=FAN_IN if view.is_networked => posts_move(view, len),
             2..=FAN_IN if view.actor.waiters().crowded => len <= CROWDED_POSTED_REDUCTION_BYTES,
             _ => len <= POSTED_BYTES,
         }
+}
+
+/// Whether a broadcast, or with `reduces` a reduction, is posted between nodes. There only a leader folds.
+pub(super) fn posts_value(view: &View, len: usize, reduces: bool) -> bool {
+    if reduces && view.neighbours().len() > FAN_IN {
+        posts_reduction(view, len)
+    } else {
+        posts_move(view, len)
+    }
 }
 
 /// Whether a call that stays in a node is posted.

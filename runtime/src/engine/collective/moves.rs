@@ -25,7 +25,7 @@ impl Blocks<'_> {
         match pattern.from {
             _ if !posts_move(view, len * blocks) => self.move_by_lending(seat).await,
             Some(root) => self.scatter_across(seat, view.seat_of(root), scratch).await,
-            None => self.post_across(seat, scratch).await,
+            None => self.post_across(seat).await,
         }
     }
 
@@ -40,24 +40,21 @@ impl Blocks<'_> {
         self.own_block().into_iter().for_each(|(source, target)| target.copy_from(source));
     }
 
-    /// Nobody is waited for. The root sends at once, and elsewhere the first member receives.
+    /// The root sends at once, and elsewhere the first member receives.
     async fn scatter_across(&self, seat: &mut Seat, root: Option<usize>, scratch: &mut Scratch) {
         let (Self { view, len, source, target, .. }, me, leader) = (*self, seat.index(), root.unwrap_or(0));
         let arrived = scratch.take(if me == leader && root.is_none() { len * seat.members() } else { 0 });
-        if me == leader {
-            seat.follow_leaders().await;
-            self.cross(
-                self.crossing(|_, to| self.block_for(source, to), |member| arrived.block(member, len)),
-            )
-            .await;
-        }
+        let cross = async || {
+            self.cross(self.crossing(|_, to| self.block_for(source, to), |member| arrived.block(member, len)))
+                .await
+        };
         let fill = |post: Target<'_>| match root {
             Some(_) => (0..)
                 .zip(view.neighbours())
                 .for_each(|(member, &to)| post.block(member, len).copy_from(self.block_for(source, to))),
             None => post.copy_from(arrived.source()),
         };
-        let relayed = seat.relay(leader, len * seat.members(), fill).await;
+        let relayed = seat.relay(leader, cross, len * seat.members(), fill).await;
         // In place this writes nothing, as a source from C may be read-only.
         target.copy_from(if root == Some(me) {
             self.block_for(source, view.rank)
@@ -68,16 +65,18 @@ impl Blocks<'_> {
 
     /// The root of a gather leads its group, and fills its own target. Without a root, the leader answers
     /// with an image of the group's targets, in which it fills the remote blocks.
-    async fn post_across(&self, seat: &mut Seat, scratch: &mut Scratch) {
+    async fn post_across(&self, seat: &mut Seat) {
         let Self { view, pattern, len, target, .. } = *self;
         let (target_len, root) = (len * view.size, pattern.to.and_then(|root| view.seat_of(root)));
         let step @ Posted(part) = &Posted::<Even<dyn Combine>>::whole(*self, None);
         poll_fn(|_| step.try_send(seat)).await;
         if seat.choose_leader(root).await {
+            // Not kept, since it grows with the square of the group, and any member may come to lead.
+            let mut answer = Scratch::default();
             let targets = if pattern.to.is_some() {
                 target
             } else {
-                scratch.take(target_len * (pattern.index_for(seat.members() - 1) + 1))
+                answer.take(target_len * (pattern.index_for(seat.members() - 1) + 1))
             };
             self.cross(self.crossing(
                 |member, to| part.part_of(seat.posted(member), view.neighbours()[member], to),
@@ -122,7 +121,8 @@ impl Blocks<'_> {
 
     #[inline(always)]
     pub(super) fn link(&self) -> Link<'_> {
-        self.view.link().rooted(self.pattern.root().is_some(), self.most_bytes())
+        let link = self.view.link();
+        link.rooted(self.pattern.root().is_some(), self.most_bytes(), link.nodes.len() == 2)
     }
 
     /// The most that two groups trade.

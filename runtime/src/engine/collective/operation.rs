@@ -86,7 +86,7 @@ impl<'a> Operation<'a> {
         let (from, to, element_size) =
             (pattern.from.map(group), pattern.to.map(group), self.call.element.size);
         let is_built_in = self.call.shape.operator != OperatorName::Custom;
-        let link = view.link().rooted(pattern.root().is_some(), input.len());
+        let link = view.link().rooted(pattern.root().is_some(), input.len(), true);
         Spread::new(link, Value { from, to, input, output, reduction, element_size, is_built_in })
     }
 

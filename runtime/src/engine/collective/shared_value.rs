@@ -2,7 +2,7 @@
 //!
 //! The members combine theirs, a leader spreads it over the network, and all copy it back.
 
-use super::methods::{posts_move, posts_reduction};
+use super::methods::posts_value;
 use super::operation::Operation;
 use crate::base::span::{Combine, Scratch, Source, Target};
 use crate::engine::membership::View;
@@ -17,7 +17,7 @@ pub(super) async fn across_nodes(
     operator: Option<&dyn Combine>,
 ) {
     let (len, pattern) = (operation.call.block_bytes(), operation.pattern());
-    if !if operator.is_some() { posts_reduction(view, len) } else { posts_move(view, len) } {
+    if !posts_value(view, len, operator.is_some()) {
         let spread = async |input: Source<'_>, output: Target<'_>, room: &mut Scratch| {
             operation.spread(view, operator, (input, output), room).run().await
         };
@@ -26,14 +26,11 @@ pub(super) async fn across_nodes(
     let (Operation { source, target, .. }, [value, room]) = (*operation, scratch);
     let root = pattern.root().and_then(|root| view.seat_of(root));
     let Some(operator) = operator else {
-        // Nobody is waited for. The root sends at once, and elsewhere the first member receives.
+        // The root sends at once, and elsewhere the first member receives.
         let (leader, value) = (root.unwrap_or(0), if root.is_some() { source } else { target.source() });
-        if seat.index() == leader {
-            seat.follow_leaders().await;
-            operation.spread(view, None, (value, target), room).run().await;
-        }
+        let cross = async || operation.spread(view, None, (value, target), room).run().await;
         let is_leader = seat.index() == leader;
-        let relayed = seat.relay(leader, len, |post| post.copy_from(value)).await;
+        let relayed = seat.relay(leader, cross, len, |post| post.copy_from(value)).await;
         return target.copy_from(if is_leader { target.source() } else { relayed });
     };
     seat.post(source, Some(operator)).await;

@@ -16,9 +16,11 @@ use crate::base::wait::awaiting_network;
 use std::future::{pending, poll_fn};
 use std::task::{Poll, ready};
 
-/// One call in so many trades every message, root or not. That bounds how far a sender runs ahead, and so
-/// keeps what waits for a receiver to about 1 MiB. A trade costs as much as two calls.
+/// One call in so many trades every message, root or not. That bounds how far a sender runs ahead of its
+/// partners, and so the memory that its messages take. A trade costs as much as two calls.
 const CALLS_PER_TRADE: u64 = 16;
+/// The same for short calls whose trade holds back all groups. Otherwise a group that is several partners
+/// away could run so far ahead that its log no longer shows a call on which they disagree.
 const SHORT_CALLS_PER_TRADE: u64 = 64;
 const SHORT_BYTES: usize = 16 << 10;
 
@@ -62,12 +64,13 @@ impl Link<'_> {
     /// For a call in which, with a root, data flows only from it or to it, `most_bytes` at a time.
     ///
     /// A call with long data still sends its empty messages. Without them, two groups that each waited for
-    /// their own send to end would never compare calls.
+    /// their own send to end would never compare calls. A trade `holds_all` if no group ends it before every
+    /// other has begun.
     #[must_use]
     #[inline(always)]
-    pub fn rooted(self, has_root: bool, most_bytes: usize) -> Self {
+    pub fn rooted(self, has_root: bool, most_bytes: usize, holds_all: bool) -> Self {
         let trades = self.call.is_multiple_of(CALLS_PER_TRADE)
-            && (most_bytes > SHORT_BYTES || self.call.is_multiple_of(SHORT_CALLS_PER_TRADE));
+            && (most_bytes > SHORT_BYTES || !holds_all || self.call.is_multiple_of(SHORT_CALLS_PER_TRADE));
         Self { is_lean: has_root && self.is_eager(most_bytes) && !trades, ..self }
     }
 

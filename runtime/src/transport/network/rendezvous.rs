@@ -156,6 +156,11 @@ fn messages<const WRITABLE: bool>(spans: HeldSpans<WRITABLE>) -> impl Iterator<I
     })
 }
 
+/// Whether [`messages`] gives only one.
+fn is_one_message(spans: &[Held<false>]) -> bool {
+    spans.len() == 1 || spans.iter().all(is_short)
+}
+
 fn is_short<const WRITABLE: bool>(held: &Held<WRITABLE>) -> bool {
     held.span().len() < SEPARATE_BYTES
 }
@@ -216,8 +221,11 @@ impl Rendezvous {
         // A late answer must not find another transfer that has the same key.
         self.requests_made += 1;
         let name = self.requests_made << u32::BITS | key as u64;
-        let is_one_message = spans.len() == 1 || spans.iter().all(is_short);
-        let tag = self.sender_tags.last().copied().filter(|_| is_one_message && len <= MOST_UNCLEARED_BYTES);
+        let tag = self
+            .sender_tags
+            .last()
+            .copied()
+            .filter(|_| is_one_message(&spans) && len <= MOST_UNCLEARED_BYTES);
         let form = |tag: Option<u32>, is_paid: bool| {
             let place = Place {
                 tag: tag.unwrap_or(Place::AWAITS_CLEARANCE),

@@ -429,7 +429,7 @@ impl Seat {
     }
 
     /// Waits for earlier leaders to finish, so that this member may lead before others have arrived.
-    pub async fn follow_leaders(&mut self) {
+    async fn follow_leaders(&mut self) {
         let (Some(led), latest) = (self.led, self.step.number) else { return };
         poll_fn(|_| {
             let have_finished =
@@ -439,11 +439,18 @@ impl Seat {
         .await;
     }
 
-    /// Takes a step in which only `leader` posts, `len` bytes that `fill` supplies. Returns those.
-    ///
-    /// That member has followed the earlier leaders, and has finished with the network itself.
-    pub async fn relay(&mut self, leader: usize, len: usize, fill: impl Fn(Target<'_>)) -> Source<'_> {
+    /// Takes a step whose `leader` waits for no other member. It runs `cross`, and then posts `len` bytes
+    /// that `fill` supplies. All members get those.
+    pub async fn relay(
+        &mut self,
+        leader: usize,
+        cross: impl AsyncFnOnce(),
+        len: usize,
+        fill: impl Fn(Target<'_>),
+    ) -> Source<'_> {
         if self.index == leader {
+            self.follow_leaders().await;
+            cross().await;
             poll_fn(|_| self.try_post(len, None::<&dyn Combine>, &fill)).await;
             self.wake_members();
         } else {

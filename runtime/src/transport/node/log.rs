@@ -11,7 +11,7 @@ use crate::base::line::SharedSourceLine;
 use crossbeam_utils::atomic::AtomicCell;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::*, fence};
 
-/// One image of a node can be 32 calls ahead of another, and one node 64 ahead of another.
+/// One image of a node can be 32 calls ahead of another, and one node 64 ahead of its partner.
 pub(super) const KEPT: u64 = 128;
 
 // The ordering argument is about atomic words, and a cell that took a lock would slow every call.

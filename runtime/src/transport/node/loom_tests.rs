@@ -100,20 +100,19 @@ fn the_last_of_a_subtree_combines_it_and_the_last_of_all_is_the_leader() {
 #[test]
 fn a_leader_that_waits_for_nobody_follows_the_one_before() {
     check(2, 2, |mut seat, waiters, markers| {
-        let me = seat.index();
-        block_on(waiters, me, async {
+        block_on(waiters, seat.index(), async {
             seat.post(Source::EMPTY, None).await;
             if seat.choose_leader(Some(0)).await {
                 markers[0].set(1);
                 seat.resign();
             }
             for (leader, turn) in [(1, 2), (0, 3)] {
-                if me == leader {
-                    seat.follow_leaders().await;
+                let cross = async || {
                     assert_eq!(markers[0].get(), turn - 1);
                     markers[0].set(turn);
-                }
-                let relayed = seat.relay(leader, 1, |post| post.copy_from(Source::of(&[turn as u8]))).await;
+                };
+                let relayed =
+                    seat.relay(leader, cross, 1, |post| post.copy_from(Source::of(&[turn as u8]))).await;
                 assert_eq!(relayed.element::<u8>(0), turn as u8);
             }
         });
